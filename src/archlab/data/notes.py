@@ -1,0 +1,49 @@
+"""One-line remarks on what a user should know about the data before training on it."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from archlab.data.geometry import Outline, Shape
+from archlab.data.sources.base import Source, some
+from archlab.data.spec import DataSpec
+from archlab.data.splits import SPLITS, VAL
+from archlab.data.store import Store
+
+
+def on_source(source: Source, store: Store) -> Iterator[str]:
+    yield from source.notes
+    yield from store.notes
+    if store.unreadable:
+        files = [f"{file['path']} ({file['reason']})" for file in store.unreadable]
+        yield f"Unreadable files, left out ({len(files):,}): {some(files, 10)}"
+    for title, copies in (
+        ("Images with copies across the source's own splits", store.copies_across_splits),
+        ("Images with copies under different labels", store.conflicting_labels),
+    ):
+        if copies:
+            yield f"{title} ({len(copies):,}), such as {some(copies[0], 4)}"
+
+
+def on_size(spec: DataSpec, outline: Outline, shape: Shape) -> Iterator[str]:
+    if spec.image_size is None and (not outline.uniform or shape[1:] != (outline.height, outline.width)):
+        found = f"are {outline.height}x{outline.width}" if outline.uniform else "differ in size"
+        yield f"The images {found} and are brought to {shape[1]}x{shape[2]}; set image_size to choose"
+
+
+def on_validation(spec: DataSpec, store: Store, held: int) -> Iterator[str]:
+    own = np.count_nonzero(store.array("origins") == VAL)
+    if own and not held:
+        yield f"val_size is 0, so the source's {own:,} validation images join the training data"
+    elif own > held:
+        yield f"val_size keeps {held:,} of the source's own {own:,} validation images"
+    elif isinstance(spec.val_size, int) and held < spec.val_size:
+        yield f"Validation has {held:,} images, not {spec.val_size:,}, because copies stay together"
+
+
+def on_classes(store: Store, indices: Sequence[np.ndarray]) -> Iterator[str]:
+    labels = store.array("labels")
+    for name, rows in zip(SPLITS, indices, strict=True):
+        counts = np.bincount(labels[rows], minlength=len(store.classes))
+        if len(rows) and (missing := [store.classes[label] for label in np.flatnonzero(counts == 0)]):
+            yield f"Classes with no image in the {name} split ({len(missing):,}): {some(missing)}"

@@ -1,0 +1,205 @@
+"""An .npz file of image and label arrays. Images are streamed from it, so it may be larger than RAM."""
+
+import math
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+from zipfile import BadZipFile, ZipFile
+
+import numpy as np
+
+from archlab.data.cache import stamp
+from archlab.data.geometry import Outline
+from archlab.data.sources.base import (
+    SPLIT_WORDS,
+    Contents,
+    Progress,
+    Source,
+    number_classes,
+    some,
+    split_named,
+    words,
+)
+from archlab.data.splits import SPLITS, TRAIN
+from archlab.errors import InputError
+
+_ROLES = {
+    **dict.fromkeys(("x", "images", "image", "imgs", "data", "inputs"), "images"),
+    **dict.fromkeys(("y", "labels", "label", "targets", "target"), "labels"),
+}
+_POSITIONAL = {"arr_0": "x", "arr_1": "y"}  # np.savez(file, images, labels)
+_CLASS_NAMES = ("classes", "class_names", "label_names", "target_names")
+_CHUNK_BYTES = 2**22
+
+
+@dataclass(frozen=True)
+class _Images:
+    """One array of images in the file."""
+
+    file: Path
+    key: str
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    @property
+    def layout(self) -> tuple[bool, tuple[int, ...]]:
+        """Whether the channels come first, and an image's (C, H, W)."""
+        dims = self.shape[1:]
+        if len(dims) == 2 and all(dims):
+            return True, (1, *dims)
+        if len(dims) == 3 and all(dims) and (dims[0] in (1, 3)) != (dims[2] in (1, 3)):
+            return (True, dims) if dims[0] in (1, 3) else (False, (dims[2], *dims[:2]))
+        raise ValueError(
+            f"can't tell the layout of {self.key}, whose shape is {self.shape}; "
+            "save it as N x H x W, N x H x W x C or N x C x H x W, with only C equal to 1 or 3"
+        )
+
+    def chunks(self) -> Iterator[np.ndarray]:
+        size = math.prod(self.shape[1:]) * self.dtype.itemsize
+        with _explained(self.file), ZipFile(self.file) as archive, archive.open(f"{self.key}.npy") as stream:
+            if _header(stream)[1]:  # in Fortran order no image is contiguous
+                yield np.frombuffer(stream.read(), self.dtype).reshape(self.shape, order="F")
+            while data := stream.read(size * (1 + _CHUNK_BYTES // size)):
+                yield np.frombuffer(data, self.dtype).reshape(-1, *self.shape[1:])
+
+    def pictures(self, scale: float) -> Iterator[np.ndarray]:
+        channels_first, shape = self.layout
+        for chunk in self.chunks():
+            pixels = chunk if scale == 1 else np.rint(chunk * np.float32(scale))
+            pixels = pixels.astype(np.uint8, copy=False)
+            yield from pixels.reshape(-1, *shape).transpose(0, 2, 3, 1) if channels_first else pixels
+
+
+def open_npz(file: Path, progress: Progress) -> Source:
+    key = stamp([file])
+    with _explained(file), ZipFile(file) as archive, np.load(file, allow_pickle=False) as arrays:
+        pairs = _pairs(arrays.files)
+        parts = [_images(file, archive, pair["images"]) for pair in pairs.values()]
+        if len({part.layout[1] for part in parts}) > 1:
+            found = some([f"{part.key} is {part.shape}" for part in parts])
+            raise ValueError(f"the splits' images differ in shape ({found}); save them alike")
+        channels, height, width = parts[0].layout[1]
+        names_key = next((key for key in _CLASS_NAMES if key in arrays), None)
+        class_names = arrays[names_key].astype(str).ravel() if names_key else None
+        names = [
+            name
+            for part, pair in zip(parts, pairs.values(), strict=True)
+            for name in _labels(pair["labels"], arrays[pair["labels"]], part, class_names)
+        ]
+        used = {names_key, *(key for pair in pairs.values() for key in pair.values())}
+        unused = [key for key in arrays.files if key not in used]
+    origins = np.repeat(list(pairs), [part.shape[0] for part in parts])
+    classes, labels = number_classes(names, origins, file)
+
+    def read() -> Contents:
+        progress(f"Reading {file.name}")
+        with _explained(file):
+            scale = _scale(parts)
+        return Contents(classes, labels, origins, (image for part in parts for image in part.pictures(scale)))
+
+    notes = [f"Arrays that are not used: {some(unused)}"] if unused else []
+    return Source(key, Outline(len(classes), channels, height, width), read, notes)
+
+
+@contextmanager
+def _explained(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (BadZipFile, zlib.error, EOFError, KeyError) as error:
+        raise InputError(
+            f"{file} is not a whole .npz ({error}); save it with numpy.savez", "source"
+        ) from None
+    except ValueError as error:
+        pickled = "it holds Python objects, which are unsafe to load; save arrays of numbers or strings"
+        raise InputError(f"{file}: {pickled if 'allow_pickle' in str(error) else error}", "source") from None
+
+
+def _pairs(keys: list[str]) -> dict[int, dict[str, str]]:
+    """The keys of each split's images and labels."""
+    pairs: dict[int, dict[str, str]] = {}
+    for key in keys:
+        name = _POSITIONAL.get(key, key) if len(keys) == 2 else key
+        if role := _ROLES.get("".join(word for word in words(name) if word not in SPLIT_WORDS)):
+            origin = split_named(name) or TRAIN
+            if (other := pairs.setdefault(origin, {}).setdefault(role, key)) != key:
+                raise ValueError(f"both {other} and {key} could be the {SPLITS[origin]} {role}; keep one")
+    if not pairs or any(len(pair) < 2 for pair in pairs.values()):
+        raise ValueError(
+            f"can't pair images with labels among the arrays {some(keys)}; "
+            "name them x and y, or x_train, y_train, x_test and y_test"
+        )
+    return dict(sorted(pairs.items()))
+
+
+def _header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    if np.lib.format.read_magic(stream) == (1, 0):
+        return np.lib.format.read_array_header_1_0(stream)
+    return np.lib.format.read_array_header_2_0(stream)
+
+
+def _images(file: Path, archive: ZipFile, key: str) -> _Images:
+    with archive.open(f"{key}.npy") as stream:
+        shape, _, dtype = _header(stream)
+    if dtype.kind not in "buif":
+        raise ValueError(f"{key} holds {dtype} values; save images of one size as an array of uint8")
+    return _Images(file, key, shape, dtype)
+
+
+def _labels(key: str, values: np.ndarray, images: _Images, class_names: np.ndarray | None) -> list[str]:
+    """Each image's class name, from numbers, strings or one-hot rows."""
+    count = images.shape[0]
+    if (
+        values.ndim == 2
+        and values.shape[1] > 1
+        and np.isin(values, (0, 1)).all()
+        and (values.sum(1) == 1).all()
+    ):
+        values = values.argmax(axis=1)
+    if values.shape not in ((count,), (count, 1)):
+        raise ValueError(
+            f"{key} has shape {values.shape}; give one label for each of {count:,} in {images.key}"
+        )
+    values = values.ravel()
+    if values.dtype.kind == "f":
+        if len(odd := np.flatnonzero(~np.isfinite(values) | (values != np.rint(values)))):
+            raise ValueError(f"{key}[{odd[0]}] is {values[odd[0]]}; use whole numbers or names as labels")
+        values = values.astype(np.int64)
+    if class_names is not None and values.dtype.kind in "iu":
+        if len(odd := np.flatnonzero((values < 0) | (values >= len(class_names)))):
+            raise ValueError(f"{key}[{odd[0]}] is {values[odd[0]]}, but {len(class_names)} classes are named")
+        values = class_names[values]
+    return values.astype(str).tolist()
+
+
+def _scale(parts: list[_Images]) -> float:
+    """The factor that brings the values to 0..255: one for all splits."""
+    types = sorted({part.dtype.name for part in parts})
+    if types == ["uint8"]:
+        return 1
+    spans = {part.key: _span(part) for part in parts if part.shape[0]}
+    scales = set()
+    for low, high, whole in spans.values():
+        if 0 <= low <= high <= 1:
+            scales.add(255.0)
+        elif types == ["uint16"] and any(span[1] > 255 for span in spans.values()):
+            scales.add(255 / 65535)
+        else:
+            scales.add(1.0 if whole and 0 <= low <= high <= 255 else math.nan)
+    if len(scales) > 1 or math.isnan(scale := scales.pop()):
+        found = some([f"{key} spans {low:g} to {high:g}" for key, (low, high, _) in spans.items()])
+        raise ValueError(
+            f"can't tell the scale of the pixels ({found}); save every split as uint8, "
+            "or as floats from 0 to 1, without normalising"
+        )
+    return scale
+
+
+def _span(images: _Images) -> tuple[float, float, bool]:
+    """The least and greatest values, and whether all are whole numbers."""
+    spans = np.array([(c.min(), c.max(), (c == np.rint(c)).all()) for c in images.chunks()], dtype=float)
+    return spans[:, 0].min(), spans[:, 1].max(), bool(spans[:, 2].all())
