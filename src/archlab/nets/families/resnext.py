@@ -1,0 +1,69 @@
+"""ResNeXt (Xie and others, 2017)."""
+
+import re
+from collections.abc import Collection
+from typing import Any, Self
+
+from pydantic import model_validator
+
+from archlab.nets import knobs
+from archlab.nets.blocks import IMAGENET_BLOCKS, Blocks, Style, bottleneck
+from archlab.nets.knobs import published, repeats, scaled
+from archlab.nets.layered import Layered, Part
+from archlab.nets.layers import Conv
+
+_IMAGENET_BLOCKS = {depth: blocks for depth, blocks in IMAGENET_BLOCKS.items() if depth >= 50}
+
+
+class ResNeXt(Layered):
+    """ResNeXt: post-activation bottlenecks whose 3x3 conv is split into groups."""
+
+    family = "resnext"
+
+    layout: knobs.Layout = "cifar"
+    depth: knobs.Depth = 29
+    """9n+2 for n blocks per stage; 50, 101, 152 or 200 in the ImageNet layout."""
+    cardinality: knobs.Channels = 8
+    """The number of groups."""
+    group_width: knobs.Channels = 64
+    """Channels per group in the first stage; it doubles with each stage."""
+    k: knobs.Multiplier = 1.0
+    """Scales the stem (64k) and the blocks' outputs (256k in the first stage), but not the groups."""
+    dropout: knobs.Placement = "none"
+    dropout_rate: knobs.DropoutRate = 0.3
+    se: knobs.Excitation = False
+    se_reduction: knobs.Reduction = 16
+    stochastic_depth: knobs.StochasticDepth = 0.0
+
+    @model_validator(mode="after")
+    def _can_exist(self) -> Self:
+        self._plan()
+        return self
+
+    def _plan(self) -> tuple[int, ...]:
+        if self.layout == "imagenet":
+            return published(self.depth, _IMAGENET_BLOCKS, "an ImageNet ResNeXt")
+        return (repeats(self.depth, 9, 2, "a ResNeXt"),) * 3
+
+    def parts(self, classes: int) -> list[Part]:
+        inner, stages = self.cardinality * self.group_width, []
+        for i, times in enumerate(self._plan()):
+            convs = bottleneck(inner << i, scaled(256 << i, self.k), 2 if i else 1, groups=self.cardinality)
+            stages.append(Blocks(convs, times))
+        width = scaled(64, self.k)
+        first = Conv(width, 7, 2) if self.layout == "imagenet" else Conv(width, 3)
+        return Style.of(self).network(first, stages, classes)
+
+    def _title(self) -> tuple[str, Collection[str]]:
+        depth = f"{self.depth}_" if self.layout == "imagenet" else f"-{self.depth}-"
+        title, told = Style.of(self).title(f"resnext{depth}{self.cardinality}x{self.group_width}d")
+        return title, {*told, "layout", "depth", "cardinality", "group_width"}
+
+    @classmethod
+    def read_name(cls, name: str) -> dict[str, Any] | None:
+        match = re.fullmatch(r"resnext(-?)(\d+)[-_](\d+)x(\d+)d", name)
+        if not match:
+            return None
+        # "resnext-101-32x4d" is the paper's ImageNet net, although 101 is also 9n+2.
+        layout = "imagenet" if int(match[2]) in _IMAGENET_BLOCKS else "cifar"
+        return {"layout": layout, "depth": match[2], "cardinality": match[3], "group_width": match[4]}

@@ -1,0 +1,48 @@
+"""The base of the families that are described as layers, and so are sized without torch."""
+
+from abc import abstractmethod
+from collections.abc import Hashable
+from hashlib import blake2b
+from typing import TYPE_CHECKING, NamedTuple
+
+from archlab.nets.layers import Chain, Layer
+from archlab.nets.network import Init, Network, Size, Stage, Task
+
+if TYPE_CHECKING:
+    from archlab.nets.classifier import Classifier
+
+
+class Part(NamedTuple):
+    """A top-level piece of a network: its stem, a stage or its head."""
+
+    name: str
+    layer: Layer
+    text: str
+
+
+class Layered(Network):
+    @abstractmethod
+    def parts(self, classes: int) -> list[Part]:
+        """The one description that gives the counts, the identity and the module."""
+
+    def _whole(self, task: Task) -> Chain:
+        return Chain(tuple(part.layer for part in self.parts(task.classes)))
+
+    def size(self, task: Task) -> Size:
+        _, params, macs, convs = self._whole(task).measure(task.shape)
+        return Size(params, macs, convs)
+
+    def stages(self, task: Task) -> list[Stage]:
+        stages, shape = [], task.shape
+        for name, layer, text in self.parts(task.classes):
+            shape, params, macs, _ = layer.measure(shape)
+            stages.append(Stage(name, (task.classes,) if name == "head" else shape, params, macs, text))
+        return stages
+
+    def identity(self, task: Task) -> Hashable:
+        return blake2b(repr(self._whole(task)).encode(), digest_size=16).digest()
+
+    def build(self, task: Task, init: Init = "he_fan_out") -> "Classifier":
+        from archlab.nets.builder import build
+
+        return build(self.parts(task.classes), task.shape, init)
