@@ -1,6 +1,17 @@
 """Architectures: a frozen description, its exact size and its torch module. Importing this needs no torch."""
 
-from archlab.nets.network import Init, Network, Size, Stage, Task
+from archlab.nets.network import FamilyError, Init, Network, Size, Stage, Task
 from archlab.nets.registry import FAMILIES, default_task, family, named
 
-__all__ = ["FAMILIES", "Init", "Network", "Size", "Stage", "Task", "default_task", "family", "named"]
+__all__ = [
+    "FAMILIES",
+    "FamilyError",
+    "Init",
+    "Network",
+    "Size",
+    "Stage",
+    "Task",
+    "default_task",
+    "family",
+    "named",
+]

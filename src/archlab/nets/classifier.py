@@ -31,4 +31,5 @@ def initialise(body: nn.Module, init: Init) -> None:
     for conv in body.modules():
         if isinstance(conv, nn.Conv2d):
             nn.init.kaiming_normal_(conv.weight, mode="fan_in" if init == "he_fan_in" else "fan_out")
-    nn.init.zeros_([layer for layer in body.modules() if isinstance(layer, nn.Linear)][-1].bias)
+    *_, last = (layer for layer in body.modules() if isinstance(layer, nn.Linear))
+    nn.init.zeros_(last.bias)

@@ -13,6 +13,7 @@ T = TypeVar("T")
 
 MAX_DEPTH = 10_000
 MAX_CHANNELS = 4096
+MAX_KERNEL = 63
 NUMBER = r"\d+(?:\.\d+)?"
 
 

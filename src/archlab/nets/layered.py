@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Hashable
+from functools import lru_cache
 from hashlib import blake2b
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -25,11 +26,8 @@ class Layered(Network):
     def parts(self, classes: int) -> list[Part]:
         """The one description that gives the counts, the identity and the module."""
 
-    def _whole(self, task: Task) -> Chain:
-        return Chain(tuple(part.layer for part in self.parts(task.classes)))
-
     def size(self, task: Task) -> Size:
-        _, params, macs, convs = self._whole(task).measure(task.shape)
+        _, params, macs, convs = _whole(self, task.classes).measure(task.shape)
         return Size(params, macs, convs)
 
     def stages(self, task: Task) -> list[Stage]:
@@ -40,9 +38,14 @@ class Layered(Network):
         return stages
 
     def identity(self, task: Task) -> Hashable:
-        return blake2b(repr(self._whole(task)).encode(), digest_size=16).digest()
+        return blake2b(repr(_whole(self, task.classes)).encode(), digest_size=16).digest()
 
     def build(self, task: Task, init: Init = "he_fan_out") -> "Classifier":
         from archlab.nets.builder import build
 
         return build(self.parts(task.classes), task.shape, init)
+
+
+@lru_cache(maxsize=64)  # a candidate's size and identity are asked for together
+def _whole(network: Layered, classes: int) -> Chain:
+    return Chain(tuple(part.layer for part in network.parts(classes)))

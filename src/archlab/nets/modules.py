@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
-from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -133,14 +132,12 @@ class Dense(nn.Module):
 
 
 def _recomputed(branch: nn.Module, features: list[Tensor]) -> Tensor:
-    def contexts() -> tuple[object, object]:
-        return nullcontext(), _buffers_kept(branch)
-
-    return checkpoint(partial(_on_joined, branch), *features, use_reentrant=False, context_fn=contexts)
-
-
-def _on_joined(branch: nn.Module, *features: Tensor) -> Tensor:
-    return branch(torch.cat(features, 1))
+    return checkpoint(
+        lambda *inputs: branch(torch.cat(inputs, 1)),
+        *features,
+        use_reentrant=False,
+        context_fn=lambda: (nullcontext(), _buffers_kept(branch)),
+    )
 
 
 @contextmanager

@@ -50,6 +50,10 @@ class Stage:
     text: str
 
 
+class FamilyError(InputError):
+    """A fault in the code of a user's family, as opposed to knobs that can't go together."""
+
+
 @dataclass(frozen=True)
 class OnlyIf:
     """Marks a knob that has an effect only when the knobs ahead of it pass a test."""

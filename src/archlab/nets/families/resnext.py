@@ -55,15 +55,24 @@ class ResNeXt(Layered):
         return Style.of(self).network(first, stages, classes)
 
     def _title(self) -> tuple[str, Collection[str]]:
-        depth = f"{self.depth}_" if self.layout == "imagenet" else f"-{self.depth}-"
-        title, told = Style.of(self).title(f"resnext{depth}{self.cardinality}x{self.group_width}d")
+        groups = f"{self.cardinality}x{self.group_width}d"
+        if self.layout == "imagenet":
+            base = f"resnext{self.depth}_{groups}"
+        else:
+            base = f"resnext-{self.depth}-{groups}" + "-cifar" * (self.depth in _IMAGENET_BLOCKS)
+        title, told = Style.of(self).title(base)
         return title, {*told, "layout", "depth", "cardinality", "group_width"}
 
     @classmethod
     def read_name(cls, name: str) -> dict[str, Any] | None:
-        match = re.fullmatch(r"resnext(-?)(\d+)[-_](\d+)x(\d+)d", name)
-        if not match:
-            return None
-        # "resnext-101-32x4d" is the paper's ImageNet net, although 101 is also 9n+2.
-        layout = "imagenet" if int(match[2]) in _IMAGENET_BLOCKS else "cifar"
-        return {"layout": layout, "depth": match[2], "cardinality": match[3], "group_width": match[4]}
+        if match := re.fullmatch(r"(se-?)?resnext-?(\d+)[-_](\d+)x(\d+)d(-cifar)?", name):
+            se, depth, groups, width, small = match.groups()
+            layout = "imagenet" if int(depth) in _IMAGENET_BLOCKS and not small else "cifar"
+            return {
+                "se": bool(se),
+                "layout": layout,
+                "depth": depth,
+                "cardinality": groups,
+                "group_width": width,
+            }
+        return None

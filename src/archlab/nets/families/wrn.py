@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from archlab.errors import InputError
 from archlab.nets import knobs
 from archlab.nets.blocks import Blocks, Style
-from archlab.nets.knobs import NUMBER, repeats, scaled
+from archlab.nets.knobs import MAX_KERNEL, NUMBER, repeats, scaled
 from archlab.nets.layered import Layered, Part
 from archlab.nets.layers import Conv
 from archlab.nets.network import OnlyIf, brief
@@ -17,7 +17,6 @@ from archlab.schema import Int
 
 BASIC = "B(3,3)"
 MAX_CONVS = 32
-MAX_KERNEL = 63
 
 
 def _normal_block(value: object) -> str:
@@ -85,6 +84,7 @@ class WRN(Layered):
 
     @classmethod
     def read_name(cls, name: str) -> dict[str, Any] | None:
-        if match := re.fullmatch(rf"wrn-(\d+)-({NUMBER})(?:-l(\d+)|-(b\(.*\)))?", name):
-            return {"depth": match[1], "k": match[2], "l": match[3] or 2, "block": match[4] or BASIC}
+        if match := re.fullmatch(rf"(se-?)?wrn-(\d+)-({NUMBER})(?:-l(\d+)|-(b\(.*\)))?", name):
+            se, depth, k, l, block = match.groups()
+            return {"se": bool(se), "depth": depth, "k": k, "l": l or 2, "block": block or BASIC}
         return None

@@ -1,0 +1,59 @@
+"""CapsNet (Sabour, Frosst and Hinton, 2017). Its modules are in `capsules`."""
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import Field
+
+from archlab.errors import InputError
+from archlab.nets import knobs
+from archlab.nets.network import Init, OnlyIf, Task
+from archlab.nets.traced import Traced
+from archlab.schema import Float, Int
+
+if TYPE_CHECKING:
+    from archlab.nets.classifier import Classifier
+
+Dimensions = Annotated[Int, Field(ge=2, le=256)]
+
+
+class CapsNet(Traced):
+    """CapsNet: two convs, then one capsule per class, reached by routing by agreement."""
+
+    family = "capsnet"
+
+    channels: knobs.Channels = 256
+    """The first conv's width."""
+    kernel: Annotated[Int, Field(ge=1, le=knobs.MAX_KERNEL)] | None = None
+    """The size of both unpadded convs: 9, or the largest that fits an image under 17 pixels."""
+    primary_capsules: knobs.Channels = 32
+    """Primary capsules at each position."""
+    primary_dim: Dimensions = 8
+    """The length of a primary capsule."""
+    class_dim: Dimensions = 16
+    """The length of a class's capsule."""
+    routings: Annotated[Int, Field(ge=1, le=100)] = 3
+    """Rounds of routing."""
+    decoder: bool = True
+    """Reconstruct the image from the true class's capsule, as a regulariser."""
+    decoder_weight: Annotated[Float, Field(gt=0), OnlyIf(lambda knobs: knobs["decoder"])] = 0.0005
+    """The weight of the reconstruction's summed squared error."""
+
+    def kernel_for(self, task: Task) -> int:
+        _, height, width = task.shape
+        largest = (min(height, width) + 1) // 2
+        if self.kernel and self.kernel > largest:
+            problem = f"two convs of size {self.kernel} don't fit {height}x{width} images"
+            raise InputError(f"{problem}; use {largest} or less", "kernel")
+        return self.kernel or min(9, largest)
+
+    def build(self, task: Task, init: Init = "he_fan_out") -> "Classifier":
+        from archlab.nets.families.capsules import CapsuleClassifier
+
+        return CapsuleClassifier(self, task)
+
+    def identity(self, task: Task) -> Hashable:
+        return Traced.identity(self.model_copy(update={"kernel": self.kernel_for(task)}), task)
+
+    def published_task(self) -> Task:
+        return Task((1, 28, 28), 10)

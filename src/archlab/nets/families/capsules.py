@@ -1,0 +1,114 @@
+"""The torch modules of CapsNet. A capsule is a vector along the last axis."""
+
+from collections import OrderedDict
+from math import prod
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor, nn
+from torch.linalg import vector_norm
+from torch.nn import functional as F
+
+from archlab.nets.classifier import Classifier
+from archlab.nets.network import Task
+
+if TYPE_CHECKING:
+    from archlab.nets.families.capsnet import CapsNet
+
+
+def squash(capsules: Tensor) -> Tensor:
+    """Keep each direction, and map a length r to r^2 / (1 + r^2)."""
+    length = vector_norm(capsules, dim=-1, keepdim=True)
+    return capsules * (length / (1 + length**2))
+
+
+def route(votes: Tensor, rounds: int) -> Tensor:
+    """(batch, inputs, classes, dim) votes to (batch, classes, dim) capsules.
+
+    Each input shares itself out over the classes, in favour of those that agree with its votes.
+    """
+    agreement = torch.zeros_like(votes[..., :1])
+    for left in reversed(range(rounds)):
+        capsules = squash((agreement.softmax(dim=2) * votes).sum(1))
+        if left:
+            agreement = agreement + (votes * capsules[:, None]).sum(-1, keepdim=True)
+    return capsules
+
+
+def margin_loss(lengths: Tensor, present: Tensor) -> Tensor:
+    losses = present * (0.9 - lengths).relu() ** 2 + 0.5 * (1 - present) * (lengths - 0.1).relu() ** 2
+    return losses.sum(1).mean()
+
+
+class PrimaryCapsules(nn.Module):
+    """Each capsule is `dim` channels of one position."""
+
+    def __init__(self, channels: int, capsules: int, dim: int, kernel: int) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(channels, capsules * dim, kernel, stride=2)
+        self.dim = dim
+
+    def forward(self, x: Tensor) -> Tensor:
+        return squash(self.conv(x).permute(0, 2, 3, 1).reshape(x.shape[0], -1, self.dim))
+
+
+class ClassCapsules(nn.Module):
+    def __init__(self, inputs: int, input_dim: int, classes: int, dim: int, rounds: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(0.1 * torch.randn(inputs, input_dim, classes * dim))
+        self.classes, self.rounds = classes, rounds
+
+    def forward(self, x: Tensor) -> Tensor:
+        votes = torch.bmm(x.transpose(0, 1), self.weight).transpose(0, 1).unflatten(2, (self.classes, -1))
+        return route(votes.to(self.weight.dtype), self.rounds)  # full precision under autocast
+
+
+class CapsuleClassifier(Classifier):
+    """The scores are the lengths of the class capsules, between 0 and 1."""
+
+    def __init__(self, net: "CapsNet", task: Task) -> None:
+        kernel, (channels, *sides) = net.kernel_for(task), task.shape
+        inputs = net.primary_capsules * prod((side - 2 * kernel + 1) // 2 + 1 for side in sides)
+        parts = OrderedDict[str, nn.Module](
+            stem=nn.Sequential(nn.Conv2d(channels, net.channels, kernel), nn.ReLU(inplace=True)),
+            primary=PrimaryCapsules(net.channels, net.primary_capsules, net.primary_dim, kernel),
+            classes=ClassCapsules(inputs, net.primary_dim, task.classes, net.class_dim, net.routings),
+        )
+        if net.decoder:
+            parts["decoder"] = nn.Sequential(
+                nn.Linear(task.classes * net.class_dim, 512),
+                nn.ReLU(inplace=True),
+                nn.Linear(512, 1024),
+                nn.ReLU(inplace=True),
+                nn.Linear(1024, prod(task.shape)),
+                nn.Sigmoid(),
+            )
+        # A 1x1 kernel would meet oneDNN's bug in strided channels-last convs.
+        super().__init__(nn.Sequential(parts), torch.channels_last if kernel > 1 else torch.contiguous_format)
+        self.decoder_weight = net.decoder_weight if net.decoder else 0.0
+
+    def capsules(self, x: Tensor) -> Tensor:
+        for name in "stem", "primary", "classes":
+            x = self.body.get_submodule(name)(x)
+        return x
+
+    def forward(self, x: Tensor) -> Tensor:
+        return vector_norm(self.capsules(x), dim=-1)
+
+    def loss(self, x: Tensor, y: Tensor, *, label_smoothing: float, progress: float) -> tuple[Tensor, Tensor]:
+        """The margins do the work of label smoothing, which is ignored."""
+        capsules = self.capsules(x)
+        lengths = vector_norm(capsules, dim=-1)
+        present = torch.zeros_like(lengths).scatter_(1, y[:, None], 1.0)
+        loss = margin_loss(lengths, present)
+        if self.decoder_weight:
+            drawn = self.body.get_submodule("decoder")((capsules * present[..., None]).flatten(1))
+            error = F.mse_loss(drawn, _unit_range(x.flatten(1)), reduction="sum") / len(x)
+            loss = loss + self.decoder_weight * error
+        return loss, lengths
+
+
+def _unit_range(pixels: Tensor) -> Tensor:
+    """Stretch each normalised image over 0 to 1, the range of the decoder's sigmoid."""
+    low, high = pixels.amin(1, keepdim=True), pixels.amax(1, keepdim=True)
+    return (pixels - low) / (high - low).clamp_min(1e-6)

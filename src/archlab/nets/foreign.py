@@ -1,0 +1,46 @@
+"""Wraps modules that were written elsewhere: torchvision's, and the user's own."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.nn.parameter import is_lazy
+
+from archlab.nets.classifier import Classifier
+from archlab.nets.network import FamilyError, Task
+
+
+class Foreign(Classifier):
+    """Stays in the default memory layout, in which `view` works and every conv's gradient is right."""
+
+    def __init__(self, body: object, task: Task) -> None:
+        if not isinstance(body, nn.Module):
+            raise FamilyError(f"it returned {type(body).__name__}, not an nn.Module")
+        super().__init__(body, torch.contiguous_format)
+        self.classes = task.classes
+        if any(map(is_lazy, [*body.parameters(), *body.buffers()])):
+            with torch.no_grad():
+                self.eval()(torch.zeros(2, *task.shape))
+            self.train()
+
+    def forward(self, x: Tensor) -> Tensor:
+        scores = self.body(x)
+        if not isinstance(scores, Tensor) or scores.shape != (x.shape[0], self.classes):
+            got = f"shape {tuple(scores.shape)}" if isinstance(scores, Tensor) else type(scores).__name__
+            raise FamilyError(f"its module returns {got}, not scores of shape {(len(x), self.classes)}")
+        return scores
+
+
+class ForRGB(Foreign):
+    """Feeds a net for RGB images: grey is repeated, and other channel counts go through a 1x1 conv."""
+
+    def __init__(self, body: nn.Module, task: Task, side: int | None) -> None:
+        super().__init__(body, task)
+        channels = task.shape[0]
+        self.to_rgb = nn.Identity() if channels in (1, 3) else nn.Conv2d(channels, 3, 1, bias=False)
+        self.side = side
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.to_rgb(x)
+        if self.side:
+            x = F.interpolate(x, (self.side, self.side), mode="bilinear")
+        return super().forward(x.expand(-1, 3, -1, -1))

@@ -1,0 +1,84 @@
+"""Counts a torch module by running its loss once, on the meta device where it allows that."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
+
+from archlab.errors import InputError
+from archlab.nets.network import Network, Size, Stage, Task
+
+_BATCH = 2
+_CONVS = (nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.ConvTranspose1d, nn.ConvTranspose2d, nn.ConvTranspose3d)
+
+
+def trace(network: Network, task: Task) -> tuple[Size, list[Stage]]:
+    try:
+        return _trace(network, task, "meta")
+    except InputError:
+        raise
+    except Exception:  # some modules read their own values, and meta tensors have none
+        return _trace(network, task, "cpu")
+
+
+def _trace(network: Network, task: Task, device: str) -> tuple[Size, list[Stage]]:
+    counter = FlopCounterMode(display=False)
+    macs, shapes = Counter[str](), dict[str, tuple[int, ...]]()
+
+    def so_far() -> int:
+        return counter.get_total_flops() // (2 * _BATCH)
+
+    def enter(name: str, *_: object) -> None:
+        macs[name] -= so_far()
+
+    def leave(name: str, module: nn.Module, inputs: object, output: object) -> None:
+        macs[name] += so_far()
+        last = output[-1] if isinstance(output, tuple | list) and output else output
+        shapes[name] = tuple(last.shape[1:]) if isinstance(last, Tensor) else ()
+
+    # The counter can't see into fused attention, which gradients and the math backend both turn off.
+    with (
+        torch.random.fork_rng(devices=[]),
+        torch.device(device),
+        torch.enable_grad(),
+        sdpa_kernel(SDPBackend.MATH),
+    ):
+        model = network.build(task, "pytorch").eval()
+        parts = dict(_parts(model.body))
+        for name, part in parts.items():
+            part.register_forward_pre_hook(partial(enter, name))
+            part.register_forward_hook(partial(leave, name))
+        with counter:
+            x, y = torch.zeros(_BATCH, *task.shape), torch.zeros(_BATCH, dtype=torch.long)
+            model.loss(x, y, label_smoothing=0.0, progress=0.0)
+
+    size = Size(_params(model), so_far(), sum(isinstance(module, _CONVS) for module in model.modules()))
+    stages = [
+        Stage(name, shapes[name], _params(parts[name]), macs[name], _text(parts[name])) for name in shapes
+    ]
+    rest = size.params - sum(stage.params for stage in stages), size.macs - macs.total()
+    if any(rest):
+        stages.append(Stage("other", (task.classes,), *rest, "outside the parts above"))
+    return size, stages
+
+
+def _parts(module: nn.Module, prefix: str = "") -> Iterator[tuple[str, nn.Module]]:
+    for name, child in module.named_children():
+        if isinstance(child, nn.ModuleList | nn.ModuleDict):
+            yield from _parts(child, f"{prefix}{name}.")
+        else:
+            yield prefix + name, child
+
+
+def _params(module: nn.Module) -> int:
+    return sum(parameter.numel() for parameter in module.parameters())
+
+
+def _text(module: nn.Module) -> str:
+    members = module if isinstance(module, nn.Sequential) else [module]
+    kinds = Counter(type(member).__name__ for member in members)
+    return ", ".join(f"{count} x {kind}" if count > 1 else kind for kind, count in kinds.items())
