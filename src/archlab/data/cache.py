@@ -52,7 +52,7 @@ def stamp(files: Iterable[str | Path]) -> str:
 
 
 def remembered(key: object, compute: Callable[[Path], Any], valid: Callable[[Any], bool] = bool) -> Any:
-    """The JSON value stored under `key`. If it is missing, one process computes it, given a scratch folder."""
+    """The JSON value stored under `key`. If there is none, one process computes it in a scratch folder."""
     name = digest(_FORMAT, key)
     entry = cache_dir() / "index" / f"{name}.json"
 

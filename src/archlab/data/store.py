@@ -22,6 +22,7 @@ from archlab.errors import InputError
 
 _ARRAYS = ("images", "labels", "origins", "groups", "moments")
 _BATCH_BYTES = 2**20
+_THREADED_PIXELS = 96 * 96  # for smaller images, threads only contend for the GIL
 _PROGRESS_SECONDS = 5
 
 
@@ -54,7 +55,7 @@ def open_array(folder: Path, name: str) -> np.memmap:
 
 def open_store(source: Source, shape: Shape, progress: Progress) -> Store:
     def build(scratch: Path) -> dict[str, Any]:
-        return asdict(_build(source.read(), shape, scratch, progress))
+        return asdict(_build(source, shape, scratch, progress))
 
     return Store(**remembered(("store", source.stamp, shape), build, _intact))
 
@@ -66,10 +67,12 @@ def _intact(record: dict[str, Any]) -> bool:
         return False
 
 
-def _build(contents: Contents, shape: Shape, scratch: Path, progress: Progress) -> Store:
+def _build(source: Source, shape: Shape, scratch: Path, progress: Progress) -> Store:
+    contents = source.read()
+    threaded = max(source.outline.height * source.outline.width, shape[1] * shape[2]) > _THREADED_PIXELS
     _check_room(len(contents.labels), shape, scratch)
     with (scratch / "images.npy").open("wb") as file:
-        hashes, moments, errors = _write_images(contents, shape, file, progress)
+        hashes, moments, errors = _write_images(contents, shape, file, threaded, progress)
     kept = np.delete(np.arange(len(contents.labels)), list(errors))
     labels, origins = contents.labels[kept], contents.origins[kept]
     if len(np.unique(labels[origins == TRAIN])) < 2:
@@ -122,7 +125,7 @@ def _check_room(count: int, shape: Shape, scratch: Path) -> None:
 
 
 def _write_images(
-    contents: Contents, shape: Shape, file: BinaryIO, progress: Progress
+    contents: Contents, shape: Shape, file: BinaryIO, threaded: bool, progress: Progress
 ) -> tuple[np.ndarray, np.ndarray, dict[int, str]]:
     """Stream the images into an .npy file. Returns their hashes and moments, and the errors by row."""
     channels, height, width = shape
@@ -139,7 +142,7 @@ def _write_images(
     progress(f"Caching {total:,} images at {height}x{width}")
     reported = time.monotonic()
     batch_size = min(64, 1 + _BATCH_BYTES // math.prod(shape))
-    results = attempt_each(partial(load_image, shape=shape), contents.pictures, batch_size)
+    results = attempt_each(partial(load_image, shape=shape), contents.pictures, batch_size, threaded)
     for row, result in zip(range(total), results, strict=True):
         if isinstance(result, InputError):
             errors[row] = result.message

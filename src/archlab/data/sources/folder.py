@@ -61,7 +61,7 @@ def _split_folders(root: Path) -> dict[int, Path]:
     for origin, folder in named:
         if folder != splits[origin]:
             raise InputError(
-                f"both {folder} and {splits[origin]} look like the {SPLITS[origin]} split; rename or move one",
+                f"both {folder} and {splits[origin]} look like the {SPLITS[origin]} split; move one away",
                 "source",
             )
     if TRAIN not in splits:

@@ -1,6 +1,5 @@
 """The data sets that are known by name."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
@@ -54,10 +53,7 @@ _PUBLISHED_IMAGES = {
 }
 _SVHN_EXTRA_IMAGES = 531_131
 # The two sets use the same file names, so only the content shows that a root holds the wrong one.
-_TRAINING_LABELS_MD5 = {
-    "d53e105ee54ea40749a09fcbcd1e9432": "mnist",
-    "25c81989df183df01b3e8a0aad5dffbe": "fashion-mnist",
-}
+_FIRST_LABELS = {(5, 0, 4, 1, 9, 2, 1, 3, 1, 4): "mnist", (9, 0, 0, 3, 0, 2, 7, 2, 5, 5): "fashion-mnist"}
 _DIGITS = tuple("0123456789")
 _GARMENTS = (
     *("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat"),
@@ -81,8 +77,7 @@ def open_known(spec: DataSpec, progress: Progress) -> Source:
             raise
         except Exception as error:  # gzip, tarfile, pickle and SciPy each have their own
             raise InputError(
-                f"can't read {name} in {files[0].parent} ({type(error).__name__}: {error}); "
-                f"replace the files with {release.wanted}",
+                f"can't read {name} in {files[0].parent} ({error}); replace the files with {release.wanted}",
                 "root" if spec.root else "source",
             ) from None
 
@@ -95,10 +90,9 @@ def _read(name: str, files: list[Path]) -> tuple[list[Part], Sequence[str]]:
         return read_cifar(files, _RELEASES[name].files)
     if name == "svhn":
         return [read_svhn(file) for file in files], _DIGITS
-    checksum = hashlib.md5(files[1].read_bytes(), usedforsecurity=False).hexdigest()
-    if (actual := _TRAINING_LABELS_MD5.get(checksum, name)) != name:
-        raise ValueError(f"these are the files of {actual}")
     parts = [(read_idx(images)[..., None], read_idx(labels)) for images, labels in (files[:2], files[2:])]
+    if (actual := _FIRST_LABELS.get(tuple(parts[0][1][:10].tolist()), name)) != name:
+        raise ValueError(f"these are the files of {actual}")
     return parts, _DIGITS if name == "mnist" else _GARMENTS
 
 

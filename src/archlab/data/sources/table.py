@@ -18,7 +18,7 @@ Row = tuple[int, list[str]]  # a line number and its cells
 _HEADINGS = {  # the likeliest first
     "path": ("path", "filepath", "imagepath", "imgpath", "filename", "file", "image", "img", "imagename"),
     "label": ("label", "labels", "class", "classname", "category", "target", "classid", "y"),
-    "split": ("split", "set", "subset", "partition", "dataset", "usage"),
+    "split": ("split", "set", "subset", "partition"),
 }
 _MAX_PREAMBLE = 50
 _EXAMPLE = "start with the header path,label and then rows such as images/1.jpg,cat"
