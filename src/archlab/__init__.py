@@ -1,0 +1,19 @@
+"""Architecture search and ablation of residual CNNs."""
+
+from archlab.api import audit, describe, init, load, plan, ready_made, report, run, status, ui
+from archlab.errors import InputError, StudyError
+
+__all__ = [
+    "InputError",
+    "StudyError",
+    "audit",
+    "describe",
+    "init",
+    "load",
+    "plan",
+    "ready_made",
+    "report",
+    "run",
+    "status",
+    "ui",
+]

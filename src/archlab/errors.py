@@ -1,5 +1,6 @@
 """The errors that archlab explains to its users, with no traceback."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -8,15 +9,16 @@ Key = str | int
 
 
 class InputError(ValueError):
-    """Bad input. `where` is the path of keys that leads to the value at fault."""
+    """Bad input. `where` is the path of keys to the value at fault, and `origin` its file and line."""
 
-    def __init__(self, message: str, *where: Key) -> None:
+    def __init__(self, message: str, *where: Key, origin: str = "") -> None:
         super().__init__(message)
         self.message = message
         self.where = where
+        self.origin = origin
 
     def __str__(self) -> str:
-        return f"{dotted(self.where)}: {self.message}" if self.where else self.message
+        return redact(": ".join(filter(None, [self.origin, dotted(self.where), self.message])))
 
 
 class StudyError(RuntimeError):
@@ -42,3 +44,9 @@ def suggest(word: object, known: Iterable[str]) -> str:
     known = list(known)
     close = get_close_matches(str(word).lower(), known, n=1)
     return f"did you mean {close[0]!r}?" if close else f"use one of {', '.join(known)}"
+
+
+def redact(text: str) -> str:
+    """The text without the user names, passwords and query strings of any URL in it."""
+    text = re.sub(r"(?<=://)\S*@", "", text)
+    return re.sub(r"(://[^\s?]*)\?[^\s'\"]*", r"\1", text)

@@ -1,0 +1,1 @@
+"""Fronts and statistics, as pure functions."""

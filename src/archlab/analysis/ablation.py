@@ -1,0 +1,100 @@
+"""An ablation's table, and a factorial's effects, from one row per run."""
+
+import math
+from collections.abc import Iterator, Mapping
+from itertools import combinations, product
+
+import pandas as pd
+
+from archlab.analysis.contrasts import ALPHA, Contrast, holm
+
+Levels = Mapping[str, Mapping[str, str]]  # arm -> factor -> level
+
+
+def compare(runs: pd.DataFrame, arms: list[str], metric: str, margin: float | None) -> pd.DataFrame:
+    """One row per arm; the first arm is the baseline. `runs` has arm, state, `metric` and test_error."""
+    table = pd.DataFrame([_summary(runs[runs["arm"] == arm], metric) for arm in arms])
+    table.insert(0, "arm", arms)
+    groups = _groups(runs, arms, metric)
+    contrasts = [Contrast.of([groups[arm], groups[arms[0]]], [1, -1]) for arm in arms[1:]]
+    tests = _tests(contrasts).set_axis(table.index[1:])
+    tests["p_equivalent"] = holm([c.p_equivalent(margin) if margin else math.nan for c in contrasts])
+    withheld = (table["diverged"] > 0) | (table["diverged"].iloc[0] > 0)
+    tests["verdict"] = [None if withheld[row.Index] else _verdict(row) for row in tests.itertuples()]
+    alpha = ALPHA / len(contrasts)  # Holm's strictest step, so that the plan holds for any arm
+    tests["detectable"] = [contrast.detectable(alpha) for contrast in contrasts]
+    tests["seeds_needed"] = [
+        contrast.seeds_to_settle(alpha, margin, least=n + 1) if verdict == "inconclusive" else math.nan
+        for contrast, verdict, n in zip(contrasts, tests["verdict"], table["n"].iloc[1:], strict=True)
+    ]
+    table = table.join(tests)
+    table.loc[0, "delta"] = 0.0 if table["n"].iloc[0] else math.nan
+    return table
+
+
+def effects(runs: pd.DataFrame, levels: Levels, metric: str) -> pd.DataFrame:
+    """Main effects and two-way interactions, each averaged evenly over the other factors.
+
+    A main effect is a level less the baseline's level. An interaction is how much one such difference
+    changes at another factor's level.
+    """
+    groups = _groups(runs, list(levels), metric)
+    terms = dict(_terms(levels))
+    table = _tests([Contrast.of([groups[arm] for arm in w], list(w.values())) for w in terms.values()])
+    table.insert(0, "term", [" x ".join(f"{factor}={level}" for factor, level in term) for term in terms])
+    table.insert(1, "kind", ["main" if len(term) == 1 else "interaction" for term in terms])
+    return table
+
+
+def _terms(levels: Levels) -> Iterator[tuple[tuple[tuple[str, str], ...], dict[str, float]]]:
+    """Each term, with its weight on each arm."""
+    reference = next(iter(levels.values()))
+    others = {
+        factor: list(dict.fromkeys(cell[factor] for cell in levels.values() if cell[factor] != level))
+        for factor, level in reference.items()
+    }
+    for factors in [*combinations(others, 1), *combinations(others, 2)]:
+        for chosen in product(*(others[factor] for factor in factors)):
+            term = tuple(zip(factors, chosen, strict=True))
+            signs = {
+                arm: math.prod((cell[f] == level) - (cell[f] == reference[f]) for f, level in term)
+                for arm, cell in levels.items()
+            }
+            repeats = sum(map(abs, signs.values())) / 2 ** len(term)
+            yield term, {arm: sign / repeats for arm, sign in signs.items() if sign}
+
+
+def _groups(runs: pd.DataFrame, arms: list[str], metric: str) -> dict[str, list[float]]:
+    """Each arm's results. An arm with a diverged seed has none to compare: the rest are its luckier runs."""
+    diverged = set(runs.loc[runs["state"] == "diverged", "arm"])
+    complete = runs[runs["state"] == "complete"]
+    return {
+        arm: [] if arm in diverged else list(complete.loc[complete["arm"] == arm, metric]) for arm in arms
+    }
+
+
+def _summary(runs: pd.DataFrame, metric: str) -> dict[str, float]:
+    complete = runs[runs["state"] == "complete"]
+    errors, test = complete[metric].astype(float), complete["test_error"].astype(float)
+    return {
+        "n": len(complete),
+        "diverged": int((runs["state"] == "diverged").sum()),
+        "failed": int((runs["state"] == "failed").sum()),
+        "mean": errors.mean(),
+        "sd": errors.std(),
+        "median": errors.median(),
+        "test_mean": test.mean(),
+        "test_sd": test.std(),
+    }
+
+
+def _tests(contrasts: list[Contrast]) -> pd.DataFrame:
+    rows = [(contrast.estimate, *contrast.interval, contrast.p) for contrast in contrasts]
+    table = pd.DataFrame(rows, columns=["delta", "ci_low", "ci_high", "p"])
+    return table.assign(p_adjusted=holm(list(table["p"])))
+
+
+def _verdict(row: pd.Series) -> str:
+    if row.p_adjusted <= ALPHA:
+        return "better" if row.delta < 0 else "worse"
+    return "equivalent" if row.p_equivalent <= ALPHA else "inconclusive"

@@ -1,0 +1,177 @@
+"""The public API. Each function imports what it needs, so that `import archlab` and `--help` stay quick."""
+
+from __future__ import annotations
+
+import json
+import shlex
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from archlab.errors import InputError, StudyError, redact
+
+if TYPE_CHECKING:
+    from archlab.studies.planning import Plan
+    from archlab.studies.reading import Overrides, Source
+    from archlab.studies.results import Results
+
+
+def run(
+    study: Source,
+    *,
+    dir: str | Path | None = None,
+    set: Overrides = (),
+    small: bool = False,
+    address: str | None = None,
+    quiet: bool = False,
+) -> Results:
+    """Run, resume or extend a study, and write its report.
+
+    `study` is a file, a ready-made name, a study's folder or a dict. `set` maps dotted keys to values.
+    The study's folder is made in `dir`, by default `runs`.
+    """
+    from archlab.dashboards.live import LiveView
+    from archlab.dashboards.printing import console
+    from archlab.studies import launch, reading
+
+    written = reading.read(study, set, small)
+    folder = launch.folder_of(written, dir)
+    command = _command(study, dir, set, small, address)
+    with LiveView(console(stderr=True, quiet=quiet)) as view:
+        try:
+            launch.launch(written, folder, address, command, view)
+        except KeyboardInterrupt:
+            view.note(f"Interrupted. Finished trials are kept; to resume, run again: {command}")
+            raise
+    results = _written(folder)
+    if not any(trial.state == "complete" for trial in results.record.trials):
+        causes = (trial.result.get("error", trial.state) for trial in results.record.trials)
+        raise StudyError(
+            f"no trial finished ({'; '.join(dict.fromkeys(causes))[:500]}); see {results.report}"
+        )
+    return results
+
+
+def plan(study: Source, *, set: Overrides = (), small: bool = False, time: bool = False) -> Plan:
+    """Check a study and list what it would train. With `time`, estimate how long that takes here."""
+    from archlab.studies import planning, reading
+    from archlab.studies.study import resolve
+
+    return planning.plan(resolve(reading.read(study, set, small)), time)
+
+
+def describe(
+    model: str | Callable[..., Any],
+    /,
+    *,
+    classes: int | None = None,
+    input: str | Sequence[int] | None = None,
+    time: bool = False,
+    **knobs: Any,
+) -> dict[str, Any]:
+    """The stages and exact size of a family or a published model, by default on the data it was made for."""
+    from archlab import describing
+
+    return describing.describe(model, knobs, classes, input, time)
+
+
+def load(folder: str | Path) -> Results:
+    """A study's results so far. This only reads."""
+    from archlab.studies.results import Results
+
+    return Results.read(Path(folder))
+
+
+def status(folder: str | Path) -> Results:
+    """As `load`, after closing any trials that a killed driver left open."""
+    from archlab.studies.mending import mend
+
+    results = load(folder)
+    if any(trial.state == "running" for trial in results.record.trials):
+        mend(Path(folder), _note)
+        return load(folder)
+    return results
+
+
+def report(folder: str | Path) -> Results:
+    """Write a study's tables, figures and HTML report, also while it runs, and bring MLflow up to date."""
+    from archlab.studies.mending import mend
+
+    mend(Path(folder), _note)
+    return _written(Path(folder))
+
+
+@contextmanager
+def ui(runs: str | Path = "runs", port: int | None = None) -> Iterator[dict[str, str]]:
+    """Serve MLflow's UI on loopback while the block runs. Yields each study's link, the latest first."""
+    from archlab.studies.mlflow.ui import serving
+
+    with serving(Path(runs), port, _note) as links:
+        yield links
+
+
+def audit(source: str | Path, *, root: str | Path | None = None) -> dict[str, Any]:
+    """What a data set holds, and what is wrong with it."""
+    from archlab import data
+
+    return data.audit(data.DataSpec.parse({"source": source, "root": root}).anchored(Path()), _note)
+
+
+def init(source: str | Path = "digits", file: str | Path = "study.yaml", *, ablation: bool = False) -> Path:
+    """Write a commented study for a data set, sized to fit it."""
+    from archlab import starter
+
+    if Path(file).exists():
+        raise InputError(f"{file} already exists; name another file with --out")
+    return starter.write(source, Path(file), ablation)
+
+
+def ready_made() -> dict[str, dict[str, str]]:
+    """The names of what archlab brings, each with a line about it."""
+    from archlab import catalog, nets
+
+    def headlines(kind: catalog.Kind) -> dict[str, str]:
+        paths = catalog.ready_made(kind).items()
+        return {name: path.read_text("utf-8").splitlines()[0].lstrip("# ") for name, path in paths}
+
+    families = {name: ", ".join(family.model_fields) for name, family in nets.FAMILIES.items()}
+    return {
+        "studies": headlines("studies"),
+        "spaces": headlines("search_space"),
+        "recipes": headlines("trainers"),
+        "families": families,
+    }
+
+
+def _written(folder: Path) -> Results:
+    from archlab.dashboards import report
+    from archlab.files import full_disk_explained
+
+    results = load(folder)
+    with full_disk_explained():
+        report.write(results)
+    return results
+
+
+def _command(study: Source, dir: str | Path | None, set: Overrides, small: bool, address: str | None) -> str:
+    """The command that repeats this call."""
+    if isinstance(study, Mapping):
+        return "archlab.run(...), from Python"
+    changes = (
+        [f"{key}={json.dumps(v, default=str)}" for key, v in set.items()] if isinstance(set, Mapping) else set
+    )
+    words = [
+        "archlab",
+        "run",
+        str(study),
+        *(["--dir", str(dir)] if dir else []),
+        *(["--small"] if small else []),
+    ]
+    words += [word for change in changes for word in ("--set", change)]
+    return shlex.join(map(redact, words + (["--address", address] if address else [])))
+
+
+def _note(text: str) -> None:
+    print(text, file=sys.stderr)

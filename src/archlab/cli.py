@@ -1,0 +1,148 @@
+"""The `archlab` command: it parses, calls the public API and prints."""
+
+import json
+import signal
+import sys
+import time
+import webbrowser
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import archlab
+from archlab.dashboards import printing
+
+app = typer.Typer(
+    help="Architecture search and ablation of residual CNNs. Start with: archlab run quickstart",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Study = Annotated[str, Argument(help="A study file, a ready-made study's name, or a study's folder.")]
+Set = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting: search.trials=3.")
+]
+Small = Annotated[bool, Option("--small", help="Use the study's own laptop-sized settings.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+@app.command()
+def run(
+    study: Study,
+    dir: Annotated[Path | None, Option(help="Where study folders go.  [default: runs]")] = None,
+    set: Set = None,
+    small: Small = False,
+    address: Annotated[str | None, Option(help="Join this Ray cluster: HOST:PORT or auto.")] = None,
+) -> None:
+    """Run, resume or extend a study, and write its report."""
+    results = archlab.run(study, dir=dir, set=set or (), small=small, address=address)
+    printing.results(results)
+    printing.show(f"Report: {results.report}")
+
+
+@app.command()
+def plan(
+    study: Study,
+    set: Set = None,
+    small: Small = False,
+    time: Annotated[bool, Option("--time", help="Time a few steps, and estimate the whole.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Check a study and list what it would train."""
+    result = archlab.plan(study, set=set or (), small=small, time=time)
+    _print_json(asdict(result)) if as_json else printing.plan(result)
+
+
+@app.command()
+def describe(
+    model: Annotated[
+        str, Argument(help="A family, a published name such as wrn-28-10, or FILE.py:FUNCTION.")
+    ],
+    knobs: Annotated[list[str] | None, Argument(metavar="[KNOB=VALUE]...")] = None,
+    classes: Annotated[int | None, Option(help="By default, as the model was published.")] = None,
+    input: Annotated[str | None, Option(help="Such as 3x32x32.")] = None,
+    time: Annotated[bool, Option("--time", help="Time the real training step.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show a model's stages and exact size."""
+    from archlab.yamlfile import assignment
+
+    values = {knob: value.data for knob, value in map(assignment, knobs or ())}
+    result = archlab.describe(model, **{"classes": classes, "input": input, "time": time} | values)
+    _print_json(result) if as_json else printing.description(result)
+
+
+@app.command()
+def status(folder: Path) -> None:
+    """Show a study's progress and its results so far."""
+    printing.results(archlab.status(folder))
+
+
+@app.command()
+def report(folders: list[Path]) -> None:
+    """Write a study's report and tables, also while it runs."""
+    for folder in folders:
+        printing.show(f"Report: {archlab.report(folder).report}")
+
+
+@app.command()
+def ui(
+    runs: Annotated[Path, Argument(help="A folder of studies, or one study's folder.")] = Path("runs"),
+    port: Annotated[
+        int | None, Option(min=1, max=65535, help="By default the first free one from 5000.")
+    ] = None,
+    browser: Annotated[bool, Option(help="Open the latest study in a browser.")] = True,
+) -> None:
+    """Serve MLflow's UI on this machine, opened on the trade-off chart."""
+    with archlab.ui(runs, port) as links:
+        printing.show((f"{name}: {link}" for name, link in links.items()), "Press Ctrl-C to stop.")
+        if browser and sys.stdout.isatty():
+            webbrowser.open(next(iter(links.values())))
+        while True:
+            time.sleep(3600)
+
+
+@app.command()
+def data(
+    source: Annotated[str, Argument(help="An image folder, a CSV, an .npz or a known name.")],
+    root: Annotated[Path | None, Option(help="Where a known data set's files are.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Audit a data set: its classes, counts, unreadable files and copies."""
+    result = archlab.audit(source, root=root)
+    _print_json(result) if as_json else printing.audit(result)
+
+
+@app.command()
+def init(
+    source: Annotated[str, Argument(help="An image folder, a CSV, an .npz or a known name.")] = "digits",
+    out: Annotated[Path, Option(help="The file to write.")] = Path("study.yaml"),
+    ablation: Annotated[bool, Option("--ablation", help="Write an ablation, not a search.")] = False,
+) -> None:
+    """Write a commented study for your data."""
+    file = archlab.init(source, out, ablation=ablation)
+    printing.show(f"Wrote {file}. Next: archlab plan {file} --time")
+
+
+@app.command("list")
+def list_ready_made(as_json: Json = False) -> None:
+    """List the ready-made studies, spaces, recipes and families."""
+    _print_json(archlab.ready_made()) if as_json else printing.ready_made(archlab.ready_made())
+
+
+def _print_json(value: object) -> None:
+    print(json.dumps(value, indent=1))
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app()
+    except (archlab.InputError, archlab.StudyError) as error:
+        print(error, file=sys.stderr)
+        sys.exit(2 if isinstance(error, archlab.InputError) else 1)

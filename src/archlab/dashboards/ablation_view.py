@@ -1,0 +1,163 @@
+"""An ablation's results in words and tables."""
+
+import math
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+import pandas as pd
+
+from archlab.analysis.contrasts import MOST_SEEDS
+from archlab.analysis.front import standard_error
+from archlab.dashboards.formats import MISSING, count, fixed, is_missing, p_value, plural
+from archlab.dashboards.search_view import setup
+from archlab.dashboards.table import Table
+from archlab.studies.results import Results
+
+SPLITS = {"val_error": "validation", "test_error": "test"}
+
+
+def arm_table(results: Results) -> Table:
+    arms, spec = _arms(results), results.manifest.resolved["ablation"]
+    rows = arms.to_dict("records")
+    on_val = results.manifest.metric == "val_error"
+    columns = {
+        "Arm": list(arms["arm"]),
+        "Model": list(arms["model"]),
+        "Convs": [str(n) for n in arms["convs"]],
+    }
+    for size, title in (("params", "Params"), ("macs", "MACs")):
+        if size in spec["match"]:
+            columns[title] = [
+                count(rows[0][size]),
+                *(f"{count(r[size])} ({r['mismatch']:+z.1f}%)" for r in rows[1:]),
+            ]
+        elif size == "params":
+            columns[title] = [count(value) for value in arms[size]]
+    if "lr" in arms:
+        columns["LR"] = [MISSING if is_missing(lr) else f"{lr:g}" for lr in arms["lr"]]
+    columns["n"] = [str(n) for n in arms["n"]]
+    columns["Val error %" if on_val else "Test error %"] = [_spread(row["mean"], row["sd"]) for row in rows]
+    columns["Median"] = [fixed(value) for value in arms["median"]]
+    columns["Δ [95% CI]"] = ["", *map(_difference, rows[1:])]
+    columns["p (Holm)"] = ["", *(p_value(row["p_adjusted"]) for row in rows[1:])]
+    columns["Verdict"] = [_verdict(row, first=index == 0) for index, row in enumerate(rows)]
+    if on_val and arms["test_mean"].notna().any():
+        columns["Test error %"] = [_spread(row["test_mean"], row["test_sd"]) for row in rows]
+    for measure, title, digits in (("train_error", "Train error %", 2), ("step_ms", "Step ms", 1)):
+        if measure in arms:
+            columns[title] = [fixed(value, digits) for value in arms[measure]]
+    if "published" in arms:
+        columns["Published"] = [
+            value if isinstance(value, str) else fixed(value) for value in arms["published"]
+        ]
+    return Table(
+        columns, left=["Arm", "Model", "Verdict"], caption=" ".join([setup(results), *method(results)])
+    )
+
+
+def effect_table(effects: pd.DataFrame) -> Table:
+    columns = {
+        "Term": list(effects["term"]),
+        "Kind": list(effects["kind"]),
+        "Δ [95% CI]": [_difference(row) for row in effects.to_dict("records")],
+        "p (Holm)": [p_value(value) for value in effects["p_adjusted"]],
+    }
+    caption = (
+        "A main effect is the change in error, in points, from the baseline's level, averaged over the other factors. "
+        "An interaction is how much one such change grows at the other factor's level. Intervals are "
+        "Welch-Satterthwaite and per-comparison; p is Holm-adjusted over this table."
+    )
+    return Table(columns, left=["Term", "Kind"], caption=caption)
+
+
+def method(results: Results) -> Iterator[str]:
+    """What a reader must know to weigh the table. It travels with the table as its caption."""
+    arms, spec, metric = _arms(results), results.manifest.resolved["ablation"], results.manifest.metric
+    split = SPLITS[metric]
+    yield (
+        f"Errors are mean ± SD over n seeds, at the last epoch. Δ is the arm's {split} error less the baseline's, "
+        "in points, with a per-comparison Welch 95% interval. Verdicts use Holm-adjusted p over "
+        f"{plural(len(arms) - 1, 'comparison')}"
+        + (
+            f"; equivalent means within ±{spec['margin']:g} points by a Holm-adjusted TOST."
+            if spec["margin"]
+            else "."
+        )
+    )
+    if not is_missing(error := arms["mean"].iloc[0]):
+        images = results.manifest.data["counts"][metric.removesuffix("_error")]
+        noise = 1.96 * standard_error(max(error, 100 / images), images)
+        yield (
+            f"Intervals cover the choice of seed, not the finite {split} set: its {images:,} images leave the "
+            f"baseline's error uncertain by ±{noise:.2f} points (95%), in part shared by all arms."
+        )
+    if metric == "test_error":
+        yield "There is no validation split, so arms are compared on test data."
+    if spec["match"]:
+        yield "Brackets give each arm's remaining difference in size from the baseline."
+    if spec["tune_lr"]:
+        yield f"Each arm's LR is its best of {', '.join(f'{lr:g}' for lr in spec['tune_lr'])} on a separate seed."
+    if spec["published"]:
+        yield "Published figures are test errors under the paper's own data, recipe and statistic."
+    if arms["diverged"].any():
+        yield "An arm with a diverged seed shows its other seeds, and is not compared."
+    if unfinished := int((len(spec["seeds"]) - arms["n"] - arms["diverged"]).sum()):
+        yield f"Unfinished: {plural(unfinished, 'run')} of {len(arms) * len(spec['seeds'])} still to come."
+    yield from _changes_after_results(results)
+
+
+def outlook(results: Results) -> Iterator[str]:
+    """What these seeds could have shown, and what more would settle."""
+    arms, spec = _arms(results).iloc[1:], results.manifest.resolved["ablation"]
+    if len(detectable := arms["detectable"].dropna()):
+        span = " to ".join(dict.fromkeys([fixed(detectable.min()), fixed(detectable.max())]))
+        yield f"These seeds would detect a true difference of about {span} points (80% power, after adjustment)."
+    for arm in arms[arms["verdict"] == "inconclusive"].itertuples():
+        if is_missing(arm.seeds_needed):
+            yield f"{arm.arm}: with fewer than two seeds, or no spread between them, nothing can be concluded."
+        elif arm.seeds_needed == math.inf:
+            hint = "" if spec["margin"] else "; set ablation.margin to test for equivalence"
+            yield f"{arm.arm}: {MOST_SEEDS:,} seeds would not settle a difference like the one seen{hint}."
+        else:
+            yield f"{arm.arm}: about {arm.seeds_needed:.0f} seeds would settle it, if the difference and spread seen hold."
+    if len(spec["tune_lr"]) > 1:
+        tuned = _arms(results)
+        edge = tuned.loc[tuned["lr"].isin([min(spec["tune_lr"]), max(spec["tune_lr"])]), "arm"]
+        if len(edge):
+            yield f"The best rate lay at an end of tune_lr for: {', '.join(edge)}. A wider search may change the result."
+
+
+def _changes_after_results(results: Results) -> Iterator[str]:
+    for before, after in pairwise(results.record.launches):
+        old, new, seen = before["ablation"], after["ablation"], after["results_seen"]
+        when = f"after {plural(seen, 'result')} had been seen"
+        if seen and set(new["seeds"]) - set(old["seeds"]):
+            yield (
+                f"Seeds were added ({len(old['seeds'])} to {len(new['seeds'])}) {when}; "
+                "p-values don't allow for that second look."
+            )
+        if seen and (added := [arm for arm in new["arms"] if arm not in old["arms"]]):
+            yield f"Added {when}: {', '.join(added)}."
+        if seen and new["margin"] != old["margin"]:
+            yield f"The margin was set {when}."
+
+
+def _arms(results: Results) -> pd.DataFrame:
+    assert results.ablation is not None
+    return results.ablation
+
+
+def _spread(mean: float, sd: float) -> str:
+    return fixed(mean) + ("" if is_missing(sd) else f" ± {sd:.2f}")
+
+
+def _difference(row: dict[Any, Any]) -> str:
+    interval = "" if is_missing(row["ci_low"]) else f" [{row['ci_low']:+.2f}, {row['ci_high']:+.2f}]"
+    return fixed(row["delta"], signed=True) + interval
+
+
+def _verdict(row: dict[Any, Any], first: bool) -> str:
+    words = [] if is_missing(row["verdict"]) else [row["verdict"]]
+    words += [f"{row[state]} {state}" for state in ("diverged", "failed") if row[state]]
+    return ", ".join(words) or ("" if first else MISSING)

@@ -1,0 +1,39 @@
+"""Numbers as people read them."""
+
+import math
+from typing import Any
+
+MISSING = "–"  # noqa: RUF001
+
+
+def is_missing(value: Any) -> bool:
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def fixed(value: float | None, digits: int = 2, signed: bool = False) -> str:
+    return MISSING if is_missing(value) else f"{value:{'+' if signed else ''}z.{digits}f}"
+
+
+def count(value: float) -> str:
+    """Three significant digits: 77.9k, 36.5M."""
+    value = float(f"{value:.3g}")
+    for size, suffix in ((1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if value >= size:
+            return f"{value / size:#.3g}".rstrip(".") + suffix
+    return f"{value:g}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    if seconds < 100 * 60:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h" if seconds < 48 * 3600 else f"{seconds / 86400:.1f} days"
+
+
+def p_value(value: float) -> str:
+    return "<0.001" if value < 0.001 else fixed(value, 3)
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "s")

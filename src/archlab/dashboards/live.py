@@ -1,0 +1,106 @@
+"""Progress while a study runs: a live panel on a terminal, and plain lines anywhere else."""
+
+from typing import Self
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.text import Text
+
+from archlab.dashboards.formats import count, duration, fixed, plural
+from archlab.dashboards.table import Table
+from archlab.studies.conductor import Conductor
+from archlab.studies.manifest import Manifest
+from archlab.studies.record import Trial
+
+MOST_ROWS = 8
+
+
+class LiveView:
+    def __init__(self, console: Console) -> None:
+        self.console = console
+        self.live: Live | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.live:
+            self.live.stop()
+
+    def begin(self, conductor: Conductor, manifest: Manifest) -> None:
+        self.conductor, self.metric = conductor, manifest.metric
+        self.ended_count = sum(trial.ended for trial in conductor.record.trials)
+        self.ended_seconds = sum(trial.seconds for trial in conductor.record.trials if trial.ended)
+        self.at_once = 1
+        trainer = manifest.resolved["trainer"]
+        before = f", {self.ended_count} of them ended" if self.ended_count else ""
+        self.note(
+            f"{manifest.name}: {plural(conductor.schedule.total, 'trial')}{before}; recipe {trainer['recipe']}"
+        )
+        if self.console.is_terminal and not self.console.is_jupyter:
+            self.live = Live(
+                console=self.console, get_renderable=self._panel, refresh_per_second=2, transient=True
+            )
+            self.live.start()
+
+    def note(self, text: str) -> None:
+        self.console.print(Text(text), soft_wrap=True)
+
+    def ended(self, trial: Trial) -> None:
+        self.ended_count += 1
+        self.ended_seconds += trial.seconds
+        self.at_once = max(self.at_once, len(self.conductor.running) + 1)
+        if self.live and trial.state in ("complete", "pruned"):
+            return
+        error = trial.result.get("test_error") if self.metric == "test_error" else trial.last("val_error")
+        outcome = {
+            "complete": f"{fixed(error)}% error",
+            "pruned": f"pruned at epoch {trial.epochs} with {fixed(error)}%",
+            "diverged": f"diverged in epoch {trial.epochs}",
+            "failed": f"failed: {trial.result.get('error')}",
+        }[trial.state]
+        leads = ", on the front" if trial in self.conductor.shelf.front else ""
+        self.note(
+            f"[{self.ended_count}/{self.conductor.schedule.total}] trial {trial.number} {_name(trial)} "
+            f"({count(trial.params)}): {outcome}{leads}{self._time_left()}"
+        )
+
+    def _panel(self) -> RenderableType:
+        running, total = self._running(), self.conductor.schedule.total
+        parts: list[RenderableType] = [
+            ProgressBar(total, self._done(), width=40),
+            Text(f"  {self.ended_count} of {total} trials ended, {len(running)} running{self._time_left()}"),
+        ]
+        for title, trials in (("Running", running), ("Front so far", list(self.conductor.shelf.front))):
+            shown = trials[:: 1 + (len(trials) - 1) // MOST_ROWS] if trials else []
+            columns = {
+                title: [f"{trial.number:>3} {_name(trial)}" for trial in shown],
+                "Params": [count(trial.params) for trial in shown],
+                "Epoch": [f"{trial.epochs}/{trial.planned_epochs}" for trial in shown],
+                "Val error %": [fixed(trial.last("val_error")) for trial in shown],
+            }
+            parts += [Text(), Table(columns, left=[title])] if shown else []
+        return Group(*parts)
+
+    def _running(self) -> list[Trial]:
+        return [self.conductor.record.trials[number] for number in list(self.conductor.running)]
+
+    def _done(self) -> float:
+        return self.ended_count + sum(trial.epochs / trial.planned_epochs for trial in self._running())
+
+    def _time_left(self) -> str:
+        """At the training speed so far, with as many trials at once as there have been."""
+        running, done = self._running(), self._done()
+        self.at_once = max(self.at_once, len(running))
+        left = self.conductor.schedule.total - done
+        if not done or left <= 0:
+            return ""
+        spent = self.ended_seconds + sum(trial.seconds for trial in running)
+        return f"; about {duration(spent / done * left / max(1, min(self.at_once, left)))} left"
+
+
+def _name(trial: Trial) -> str:
+    if trial.tunes:
+        return f"{trial.tunes}, trying lr {trial.knobs['trainer.lr']:g}"
+    return f"{trial.arm}, seed {trial.seed}" if trial.arm else trial.model

@@ -1,0 +1,54 @@
+"""What all figures share."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import altair as alt
+import pandas as pd
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart; the yellow is darkened for white paper.
+COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#333333", "#998A00"]
+GREY = "#9a9a9a"
+WIDTH, HEIGHT = 400, 260
+TITLES = {
+    "params": "Parameters",
+    "macs": "MACs",
+    "val_error": "Validation error (%)",
+    "test_error": "Test error (%)",
+    "train_error": "Training error (%)",
+    "batch_error": "Error on training batches (%)",
+}
+_FONT = "Helvetica, Arial, Liberation Sans, DejaVu Sans, sans-serif"
+_CONFIG = {
+    "font": _FONT,
+    "view": {"stroke": None},
+    "axis": {"gridColor": "#ececec", "titleFontWeight": "normal", "titleFontSize": 12, "labelFontSize": 11},
+    "legend": {"orient": "bottom", "labelFontSize": 11, "labelLimit": 240, "titleFontWeight": "normal"},
+}
+
+
+def chart(frame: pd.DataFrame) -> alt.Chart:
+    """A chart of these rows. Users' text only ever travels as data, never in an expression or a field name."""
+    alt.data_transformers.disable_max_rows()
+    return alt.Chart(frame.round(4))
+
+
+def colour(field: str, domain: Sequence[str], **legend: Any) -> alt.Color:
+    scale = alt.Scale(domain=list(domain), range=COLOURS)
+    return alt.Color(f"{field}:N", scale=scale, legend=alt.Legend(title=None, symbolOpacity=1, **legend))
+
+
+def epochs(last: int) -> alt.X:
+    return alt.X(
+        "epoch:Q",
+        title="Epoch",
+        scale=alt.Scale(domain=[1, max(2, last)], nice=False),
+        axis=alt.Axis(tickMinStep=1, format="d"),
+    )
+
+
+def specification(figure: Any) -> dict[str, Any]:
+    """The figure as Vega-Lite, at paper size."""
+    spec = json.loads(figure.to_json(validate=False, indent=None))
+    return {"width": WIDTH, "height": HEIGHT} | spec | {"config": _CONFIG}

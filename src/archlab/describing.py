@@ -1,0 +1,60 @@
+"""One model's stages, size and speed."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from archlab import catalog, nets
+from archlab.errors import InputError
+
+MAX_SIDE = 4096
+MAX_CLASSES = 1_000_000
+
+
+def describe(
+    model: str | Callable[..., Any],
+    knobs: Mapping[str, Any],
+    classes: int | None,
+    shape: str | Sequence[int] | None,
+    time: bool,
+) -> dict[str, Any]:
+    own = callable(model) or ":" in model
+    network = nets.family(model).parse(knobs) if own else nets.named(str(model), knobs)
+    published = nets.default_task(network)
+    if classes is not None and not 2 <= classes <= MAX_CLASSES:
+        raise InputError(f"{classes} is not valid: use 2 to {MAX_CLASSES:,}", "classes")
+    task = nets.Task(_shape(shape) if shape else published.shape, classes or published.classes)
+    description = {
+        "model": network.name,
+        "family": network.family,
+        "knobs": network.knobs(),
+        "input": list(task.shape),
+        "classes": task.classes,
+        **vars(network.size(task)),
+        "stages": [asdict(stage) for stage in network.stages(task)],
+    }
+    return description | (_speed(network, task) if time else {})
+
+
+def _shape(written: str | Sequence[int]) -> tuple[int, int, int]:
+    text = written if isinstance(written, str) else "x".join(map(str, written))
+    match = re.fullmatch(r"(\d+)[x,](\d+)[x,](\d+)", text.lower().replace(" ", ""))
+    if not match or not all(1 <= int(side) <= MAX_SIDE for side in match.groups()):
+        raise InputError(
+            f"{text!r} is not CHANNELSxHEIGHTxWIDTH, each up to {MAX_SIDE}, such as 3x32x32", "input"
+        )
+    return int(match[1]), int(match[2]), int(match[3])
+
+
+def _speed(network: nets.Network, task: nets.Task) -> dict[str, Any]:
+    import torch
+
+    from archlab.trainers import Recipe, timing
+
+    recipe, device = Recipe.read(catalog.ready_made("trainers")["fast"]), timing.default_device()
+    where = torch.cuda.get_device_name() if device == "cuda" else f"{torch.get_num_threads()} CPU threads"
+    return {
+        "train_images_per_second": timing.images_per_second(network, recipe, task, device),
+        "timed_on": f"{where}, recipe fast, batch {recipe.batch_size}",
+    }

@@ -1,0 +1,1 @@
+"""Knobs, conditions, budgets, ablation designs and size matching."""

@@ -1,0 +1,94 @@
+"""From knob values to a sized network with its recipe."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from archlab.errors import InputError, suggest
+from archlab.nets import Network, Size, Task
+from archlab.trainers import Recipe
+
+Knobs = dict[str, Any]
+
+TRAINER = "trainer."
+RECIPE = "trainer.recipe"
+
+
+@dataclass(frozen=True)
+class Candidate:
+    network: Network
+    recipe: Recipe
+    size: Size
+    knobs: Knobs  # the family and every active knob: enough to resolve this candidate again
+    identity: Hashable
+
+    def measure(self, objective: str) -> int:
+        return getattr(self.size, objective)
+
+
+@dataclass(frozen=True)
+class Resolver:
+    """What a study's knobs mean: its task, its families and their defaults, and its recipes."""
+
+    task: Task
+    families: Mapping[str, type[Network]]
+    defaults: Mapping[str, Knobs]
+    recipes: Mapping[str, Recipe]
+    default_recipe: str
+
+    def resolve(self, knobs: Mapping[str, Any]) -> Candidate:
+        family = knobs["family"]
+        network = self.families[family].parse(self._model_knobs(knobs))
+        recipe = self._recipe(knobs)
+        settings = recipe.settings()
+        active = {"family": family, **network.knobs()}
+        active |= {RECIPE: knobs[RECIPE]} if RECIPE in knobs else {}
+        active |= {TRAINER + name: value for name, value in settings.items() if TRAINER + name in knobs}
+        size = network.size(self.task)
+        return Candidate(network, recipe, size, active, (network.identity(self.task), *settings.items()))
+
+    def order(self, family: str) -> list[str]:
+        """Every knob of a family and the trainer, each after those that it depends on."""
+        return [
+            *self.families[family].model_fields,
+            RECIPE,
+            *(TRAINER + name for name in Recipe.model_fields),
+        ]
+
+    def is_active(self, knob: str, earlier: Mapping[str, Any]) -> bool:
+        if knob.startswith(TRAINER):
+            return Recipe.is_active(knob.removeprefix(TRAINER), vars(self._recipe(earlier)))
+        return self.families[earlier["family"]].is_active(knob, self._model_knobs(earlier))
+
+    def check_name(self, family: str, knob: str) -> None:
+        known = self.order(family)
+        if knob not in known:
+            own = self.families[family].model_fields
+            fix = f"did you mean {TRAINER + knob!r}?" if TRAINER + knob in known else None
+            fix = fix or suggest(knob, known if knob.startswith(TRAINER) else own)
+            raise InputError(f"{family} has no knob {knob!r}; {fix}")
+
+    def check(self, family: str, knob: str, value: Any) -> Any:
+        """One value of one knob, normalised."""
+        self.check_name(family, knob)
+        if isinstance(value, list | dict):
+            raise InputError(f"{value!r:.60} should be one value; write a list as a string, such as 'B(3,1)'")
+        try:
+            if knob == RECIPE:
+                return value
+            if knob.startswith(TRAINER):
+                return getattr(self._recipe({knob: value}), knob.removeprefix(TRAINER))
+            return self.families[family].check_knob(knob, value)
+        except InputError as error:
+            raise InputError(error.message) from None
+
+    def _model_knobs(self, knobs: Mapping[str, Any]) -> Knobs:
+        own = {name: value for name, value in knobs.items() if name != "family" and "." not in name}
+        return self.defaults[knobs["family"]] | own
+
+    def _recipe(self, knobs: Mapping[str, Any]) -> Recipe:
+        recipe = self.recipes[knobs.get(RECIPE, self.default_recipe)]
+        changes = {
+            k.removeprefix(TRAINER): v for k, v in knobs.items() if k.startswith(TRAINER) and k != RECIPE
+        }
+        return Recipe.parse(vars(recipe) | changes) if changes else recipe

@@ -1,0 +1,211 @@
+"""A search space: entries of knob domains, with conditions and size budgets."""
+
+import math
+import random
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from archlab.errors import InputError, under
+from archlab.search_space.candidates import Candidate, Knobs, Resolver
+from archlab.search_space.domains import Choice, Domain, parse_domain
+
+MAX_ENTRIES = 1000
+MAX_CHOICES = 1000  # listed values of one knob
+MAX_ENUMERATED = 20_000  # a larger space is sampled
+DRAWS = 2000
+
+Pick = Callable[[str, Domain], Any]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One family's part of a space."""
+
+    family: str
+    domains: Mapping[str, Domain]  # each knob after those that it depends on
+    position: int  # in the study file
+
+    @property
+    def count(self) -> float:
+        """Of combinations, inactive knobs included."""
+        return math.prod(float(domain.count) for domain in self.domains.values())
+
+
+@dataclass(frozen=True)
+class Point:
+    """One combination of an entry's knobs: a candidate, or the reason why it is left out."""
+
+    entry: int
+    knobs: Knobs
+    candidate: Candidate | None
+    fault: InputError | None = None
+    over: str | None = None  # the budget that it exceeds
+
+    @property
+    def fits(self) -> bool:
+        return self.candidate is not None and self.over is None
+
+
+@dataclass
+class Survey:
+    """What a space holds: all of it if `exact`, or else a sample."""
+
+    exact: bool
+    candidates: list[Candidate] = field(default_factory=list)
+    left_out: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, str] = field(default_factory=dict)
+
+
+class Space:
+    def __init__(self, written: Sequence[Knobs], resolver: Resolver, budgets: Mapping[str, int]) -> None:
+        if len(written) > MAX_ENTRIES:
+            raise InputError(f"{len(written):,} entries are over the limit of {MAX_ENTRIES:,}")
+        self.resolver, self.budgets = resolver, budgets
+        self.entries = [
+            self._entry(family, knobs, position)
+            for position, knobs in enumerate(written)
+            for family in (knobs["family"] if isinstance(knobs["family"], list) else [knobs["family"]])
+        ]
+        self.count = sum(entry.count for entry in self.entries)
+        self.enumerable = self.count <= MAX_ENUMERATED
+
+    def draw(self, index: int, pick: Pick) -> Point:
+        """The point of entry `index` that `pick` chooses, knob by knob. It is asked about active knobs only."""
+        return self._point(index, self._choose(self.entries[index], pick))
+
+    def at_random(self, rng: random.Random, index: int | None = None, lean: float = 1) -> Point:
+        """A uniform draw. A `lean` above 1 favours small values."""
+        index = rng.randrange(len(self.entries)) if index is None else index
+        return self.draw(index, lambda _, domain: _at_random(domain, rng, lean))
+
+    def sweep(self, rng: random.Random) -> Iterator[Point]:
+        """Every point of an enumerable space; of another, draws that lean ever more toward small nets."""
+        if not self.enumerable:
+            return (self.at_random(rng, lean=1 + (4 * n / DRAWS) ** 3) for n in range(DRAWS))
+        return (self._point(i, knobs) for i, entry in enumerate(self.entries) for knobs in self._grid(entry))
+
+    def survey(self) -> Survey:
+        rng = random.Random(0)
+        survey, seen = Survey(exact=self.enumerable), set()
+        for point in self.sweep(rng) if self.enumerable else (self.at_random(rng) for _ in range(DRAWS)):
+            if point.candidate is None:
+                reason, example = "can't be built", str(point.fault)
+            elif point.over:
+                reason, example = f"over max_{point.over}", point.candidate.network.name
+            elif point.candidate.identity in seen:
+                reason, example = "same as another", point.candidate.network.name
+            else:
+                seen.add(point.candidate.identity)
+                survey.candidates.append(point.candidate)
+                continue
+            survey.left_out[reason] += 1
+            survey.examples.setdefault(reason, example)
+        return survey
+
+    def check_values(self) -> list[str]:
+        """Refuse a listed value that fits no combination. Returns notes on knobs that never have an effect."""
+        notes = []
+        for entry in self.entries:
+            with under(entry.position):
+                if fault := self._fault(entry):
+                    raise fault
+                for knob, domain in entry.domains.items():
+                    if not any(knob in knobs for knobs in self._some(entry)):
+                        notes.append(
+                            f"space[{entry.position}].{knob} has no effect with the other knobs there"
+                        )
+                    elif isinstance(domain, Choice) and domain.count > 1:
+                        self._check_choices(entry, knob, domain)
+        return notes
+
+    def check_budgets(self) -> None:
+        over = []
+        for point in self.sweep(random.Random(0)):
+            if point.fits:
+                return
+            if point.candidate and point.over:
+                over.append(
+                    (point.candidate.measure(point.over) / self.budgets[point.over], point.over, point)
+                )
+        _, measure, point = min(over, key=lambda item: item[0])
+        assert point.candidate
+        raise InputError(
+            f"no candidate is within {self.budgets[measure]:,}; the smallest is {point.candidate.network.name} "
+            f"with {point.candidate.measure(measure):,} {measure}, so raise the cap or add smaller values",
+            f"max_{measure}",
+        )
+
+    def _check_choices(self, entry: Entry, knob: str, choice: Choice) -> None:
+        for value in choice:
+            fault = self._fault(replace(entry, domains={**entry.domains, knob: Choice((value,))}), knob)
+            if fault:
+                raise (
+                    fault
+                    if fault.where == (knob,)
+                    else InputError(f"{value} fits no combination: {fault}", knob)
+                )
+
+    def _fault(self, entry: Entry, needing: str = "family") -> InputError | None:
+        """The first fault among the entry's combinations that use this knob, if all of them have one."""
+        first = None
+        for knobs in self._some(entry):
+            if needing in knobs:
+                try:
+                    self.resolver.resolve(knobs)
+                    return None
+                except InputError as fault:
+                    first = first or fault
+        return first
+
+    def _some(self, entry: Entry) -> Iterator[Knobs]:
+        """All of a small entry's combinations, or a sample of a large one's."""
+        if entry.count <= DRAWS:
+            return self._grid(entry)
+        rng = random.Random(0)
+        return (self._choose(entry, lambda _, domain: domain.at(rng.random())) for _ in range(DRAWS))
+
+    def _entry(self, family: str, written: Knobs, position: int) -> Entry:
+        domains = {}
+        for knob, values in written.items():
+            if knob != "family":
+                with under(position, knob):
+                    self.resolver.check_name(family, knob)
+                    if isinstance(values, list) and len(values) > MAX_CHOICES:
+                        raise InputError(f"a list is limited to {MAX_CHOICES:,} values; use a range")
+                    domains[knob] = parse_domain(values, partial(self.resolver.check, family, knob))
+        return Entry(family, {k: domains[k] for k in self.resolver.order(family) if k in domains}, position)
+
+    def _choose(self, entry: Entry, pick: Pick) -> Knobs:
+        knobs = {"family": entry.family}
+        for knob, domain in entry.domains.items():
+            if self.resolver.is_active(knob, knobs):
+                knobs[knob] = domain.at(0) if domain.count == 1 else pick(knob, domain)
+        return knobs
+
+    def _grid(self, entry: Entry) -> Iterator[Knobs]:
+        def extend(knobs: Knobs, rest: list[str]) -> Iterator[Knobs]:
+            if not rest:
+                yield knobs
+            elif not self.resolver.is_active(rest[0], knobs):
+                yield from extend(knobs, rest[1:])
+            else:
+                for value in entry.domains[rest[0]]:
+                    yield from extend(knobs | {rest[0]: value}, rest[1:])
+
+        return extend({"family": entry.family}, list(entry.domains))
+
+    def _point(self, index: int, knobs: Knobs) -> Point:
+        try:
+            candidate = self.resolver.resolve(knobs)
+        except InputError as fault:
+            return Point(index, knobs, None, fault=fault)
+        over = next((name for name, cap in self.budgets.items() if candidate.measure(name) > cap), None)
+        return Point(index, knobs, candidate, over=over)
+
+
+def _at_random(domain: Domain, rng: random.Random, lean: float) -> Any:
+    ordered = not isinstance(domain, Choice) or domain.ordered
+    return domain.at(rng.random() ** (lean if ordered else 1))

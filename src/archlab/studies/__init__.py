@@ -1,0 +1,1 @@
+"""The study spec, sampling and pruning, the record, and the adapters for Ray and MLflow."""

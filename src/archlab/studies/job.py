@@ -1,0 +1,114 @@
+"""One trial's work, as it runs on a worker."""
+
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, Protocol
+
+from archlab.data import Dataset
+from archlab.nets import Network
+from archlab.studies.spec import Diagnostic
+from archlab.trainers import Recipe
+
+if TYPE_CHECKING:
+    from archlab.trainers.loop import Training
+
+CHECKPOINT_SHARE = 0.05  # the most of its time that a trial spends on checkpoints
+
+
+class Storage(Protocol):
+    """The study folder, as far as a trial may use it."""
+
+    def load_checkpoint(self, trial: int) -> bytes | None: ...
+    def save_checkpoint(self, trial: int, content: bytes) -> None: ...
+    def save_weights(self, trial: int, content: bytes) -> None: ...
+
+
+@dataclass(frozen=True)
+class Report:
+    state: Literal["running", "complete", "diverged", "failed", "out_of_memory"]
+    epoch: int = 0
+    metrics: dict[str, float] | None = None
+    result: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Job:
+    trial: int
+    network: Network
+    recipe: Recipe
+    seed: int
+    diagnostics: list[Diagnostic]
+    threads: int
+    checkpoint_seconds: float
+    resumes: bool
+
+    def run(self, dataset: Dataset, storage: Storage, device: str) -> Iterator[Report]:
+        """Train, with one report an epoch."""
+        import torch
+
+        from archlab.trainers import checkpoint, diagnostics
+        from archlab.trainers.loop import Training
+
+        torch.set_num_threads(self.threads)
+        training = Training(self.network, self.recipe, dataset, self.seed, device)
+        result: dict[str, Any] = {"device": device, "threads": self.threads}
+        if "gradients" in self.diagnostics:
+            result["initial_gradients"] = diagnostics.gradient_norms(training)
+        saved = storage.load_checkpoint(self.trial) if self.resumes else None
+        spent = checkpoint.restore(training, saved)["seconds"] if saved else 0.0
+        due = time.monotonic() + self.checkpoint_seconds
+        for epoch in range(training.step // training.batches.per_epoch + 1, self.recipe.epochs + 1):
+            start = time.monotonic() - spent
+            for _ in training.epoch():
+                if (now := time.monotonic()) >= due:
+                    storage.save_checkpoint(self.trial, checkpoint.save(training, seconds=now - start))
+                    took = time.monotonic() - now
+                    start += took
+                    due = now + took + max(self.checkpoint_seconds, took / CHECKPOINT_SHARE)
+            metrics, spent = self._metrics(training, dataset, start), 0.0
+            if not all(map(math.isfinite, metrics.values())):
+                yield Report("diverged", epoch, metrics, result)
+                return
+            if epoch < self.recipe.epochs:
+                yield Report("running", epoch, metrics, result)
+                continue
+            result |= self._final(training, dataset)
+            if math.isnan(result.get("test_error", 0)):
+                yield Report("diverged", epoch, metrics, result)
+                return
+            storage.save_weights(self.trial, checkpoint.weights(training))
+            yield Report("complete", epoch, metrics, result)
+
+    def _metrics(self, training: "Training", dataset: Dataset, start: float) -> dict[str, float]:
+        from archlab.trainers import diagnostics
+
+        loss, error = training.epoch_means()
+        metrics = {"train_loss": loss, "batch_error": error}
+        if len(dataset.val):
+            metrics |= _errors("val", training, dataset)
+        metrics["seconds"] = time.monotonic() - start
+        if "train_error" in self.diagnostics:
+            metrics["train_error"] = diagnostics.clean_train_error(training)
+        return metrics
+
+    def _final(self, training: "Training", dataset: Dataset) -> dict[str, Any]:
+        from archlab.trainers import diagnostics
+
+        measures = {
+            "responses": ("responses", diagnostics.responses),
+            "gradients": ("gradients", diagnostics.gradient_norms),
+            "step_time": ("step_ms", diagnostics.step_milliseconds),
+        }
+        asked = {
+            key: measure(training) for name, (key, measure) in measures.items() if name in self.diagnostics
+        }
+        return asked | (_errors("test", training, dataset) if len(dataset.test) else {})
+
+
+def _errors(split: str, training: "Training", dataset: Dataset) -> dict[str, float]:
+    errors = training.evaluate(getattr(dataset, split))
+    return {f"{split}_error": errors.top1} | (
+        {f"{split}_top5_error": errors.top5} if len(dataset.classes) > 5 else {}
+    )

@@ -1,0 +1,67 @@
+"""`study.json`: what a study folder holds, and in which format."""
+
+import json
+import re
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from archlab.errors import InputError
+from archlab.files import write_atomically
+
+FORMAT = 1
+FILE = "study.json"
+
+
+@dataclass(frozen=True)
+class Manifest:
+    id: str  # tells this study's MLflow runs from those of another with the same name
+    written: dict[str, Any]  # the settings as the user gave them
+    base: str  # the folder that their relative paths start from
+    resolved: dict[str, Any]  # the same with every default filled in
+    data: dict[str, Any]  # fingerprint, classes, shape, statistics and the size of each split
+    arms: dict[str, dict[str, Any]]  # each arm's model, sizes, mismatch and factorial levels
+    notes: list[str]
+    tracking_uri: str | None  # without credentials
+
+    @property
+    def name(self) -> str:
+        return self.resolved["name"]
+
+    @property
+    def size_objective(self) -> str | None:
+        sizes = self.resolved["search"]["objectives"][1:] if "search" in self.resolved else ["params"]
+        return sizes[0] if sizes else None
+
+    @property
+    def metric(self) -> str:
+        """What runs are compared on."""
+        return "val_error" if self.data["counts"]["val"] else "test_error"
+
+
+def folder_for(runs: Path, name: object) -> Path:
+    return runs / re.sub(r"^\.|[^\w .,()@+=-]|\.(?=db)", "_", str(name))
+
+
+def exists(folder: Path) -> bool:
+    return (folder / FILE).is_file()
+
+
+def read(folder: Path) -> Manifest:
+    if not exists(folder):
+        inside = sorted(str(path.parent) for path in folder.glob(f"*/{FILE}"))
+        hint = f"; did you mean {' or '.join(inside[:5])}?" if inside else ", such as runs/NAME"
+        raise InputError(f"{folder} is not a study's folder{hint}")
+    try:
+        stored = json.loads((folder / FILE).read_bytes())
+        if (version := stored.pop("format")) > FORMAT:
+            raise InputError(
+                f"{folder} has format {version}, and this archlab reads up to {FORMAT}; upgrade archlab"
+            )
+        return Manifest(**stored)
+    except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{folder / FILE} is damaged ({error}); restore it from a copy") from None
+
+
+def write(folder: Path, manifest: Manifest) -> None:
+    write_atomically(folder / FILE, json.dumps({"format": FORMAT} | asdict(manifest), indent=1) + "\n")

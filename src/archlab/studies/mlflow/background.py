@@ -1,0 +1,78 @@
+"""Runs the mirror in a thread, so that a slow or absent MLflow never holds up a trial."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from archlab.errors import redact
+from archlab.studies.manifest import Manifest
+from archlab.studies.record import Record
+
+if TYPE_CHECKING:
+    from archlab.studies.mlflow.mirror import Mirror
+
+EVERY_SECONDS = 3
+PATIENCE_SECONDS = 4  # at the end of a study that was stopped
+
+
+def tracking_uri(written: str | None) -> str | None:
+    """The study's own server, else the environment's. The environment may supply a stored one's password."""
+    environment = os.environ.get("MLFLOW_TRACKING_URI") or None
+    return environment if not written or (environment and redact(environment) == written) else written
+
+
+@contextmanager
+def mirrored(
+    record: Record, manifest: Manifest, uri: str | None, note: Callable[[str], None]
+) -> Iterator[None]:
+    """Keep MLflow up with the record, and send the rest and the summaries on the way out."""
+    follower = _Follower(record, manifest, uri, note)
+    thread = threading.Thread(target=follower.follow, name="mlflow", daemon=True)
+    thread.start()
+    patience: float | None = PATIENCE_SECONDS
+    try:
+        yield
+        patience = None
+    finally:
+        follower.closing.set()
+        thread.join(patience)
+        if thread.is_alive() or follower.failure:
+            why = f" ({follower.failure})" if follower.failure else ""
+            note(f"MLflow is not up to date{why}. Nothing is lost: running the study again sends the rest")
+
+
+class _Follower:
+    def __init__(
+        self, record: Record, manifest: Manifest, uri: str | None, note: Callable[[str], None]
+    ) -> None:
+        self.record, self.manifest, self.uri, self.note = record, manifest, uri, note
+        self.closing = threading.Event()
+        self.mirror: Mirror | None = None
+        self.failure = ""
+
+    def follow(self) -> None:
+        while not self.closing.is_set():
+            was_failing = self.failure
+            self._attempt(last=False)
+            if self.failure and not was_failing:
+                self.note(
+                    f"MLflow can't be reached ({self.failure}); the study goes on, and will catch it up"
+                )
+            self.closing.wait(EVERY_SECONDS)
+        self._attempt(last=True)
+
+    def _attempt(self, last: bool) -> None:
+        try:
+            from archlab.studies.mlflow.mirror import Mirror
+            from archlab.studies.results import Results
+
+            self.mirror = self.mirror or Mirror(self.record.folder, self.manifest, self.uri)
+            self.mirror.send(self.record.trials)
+            if last:
+                self.mirror.summarise(Results(self.record, self.manifest))
+            self.failure = ""
+        except Exception as error:  # whatever went wrong, the next attempt starts from what the store holds
+            self.mirror = None
+            self.failure = redact(f"{type(error).__name__}: {error}".splitlines()[0])[:200]

@@ -1,0 +1,116 @@
+"""What a study would train, and about how long that would take."""
+
+import os
+from dataclasses import dataclass, field
+from typing import Any
+
+from archlab import data
+from archlab.errors import under
+from archlab.search_space.candidates import Candidate
+from archlab.studies.study import Study
+
+TIMED = 5  # candidates of a search, spread over its sizes
+EVALUATION_COST = 1 / 3  # of a training image's
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    kind: str
+    input: tuple[int, int, int]
+    classes: int
+    recipe: str
+    epochs: int
+    trials: int
+    candidates: list[dict[str, Any]]  # in an ablation, the arms
+    exact: bool = True  # False where the space is too large to list, and the candidates are a sample
+    combinations: float | None = None  # None for a space with a continuous range
+    left_out: dict[str, dict[str, Any]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    seconds: float | None = None
+    timed_on: str | None = None
+
+
+def plan(study: Study, time: bool) -> Plan:
+    spec, task = study.spec, study.resolver.task
+    details: dict[str, Any] = {}
+    if spec.ablation:
+        candidates = [arm.candidate for arm in study.arms]
+        rows = [
+            {
+                "arm": arm.name,
+                **_row(arm.candidate),
+                "mismatch": None if arm.mismatch is None else 100 * arm.mismatch,
+            }
+            for arm in study.arms
+        ]
+        trials = len(rows) * (len(spec.ablation.seeds) + len(spec.ablation.tune_lr))
+    else:
+        assert study.space
+        survey = study.space.survey()
+        candidates = sorted(survey.candidates, key=lambda candidate: candidate.size.params)
+        rows = [_row(candidate) for candidate in candidates]
+        trials = min(spec.search.trials, len(rows)) if survey.exact else spec.search.trials
+        listed = len(rows) + survey.left_out.total()
+        details = {
+            "exact": survey.exact,
+            "combinations": listed
+            if survey.exact
+            else study.space.count
+            if study.space.count < float("inf")
+            else None,
+            "left_out": {
+                why: {"count": n, "example": survey.examples[why]} for why, n in survey.left_out.items()
+            },
+        }
+        spread = sorted({int((n + 0.5) * len(candidates) / TIMED) for n in range(TIMED if candidates else 0)})
+        candidates = [candidates[index] for index in spread]
+    if time and candidates:
+        details |= _estimate(study, candidates, trials)
+    trainer = study.resolved["trainer"]
+    kind = "ablation" if spec.ablation else "search"
+    return Plan(
+        spec.name,
+        kind,
+        task.shape,
+        task.classes,
+        trainer["recipe"],
+        trainer["epochs"],
+        trials,
+        rows,
+        notes=study.notes,
+        **details,
+    )
+
+
+def _row(candidate: Candidate) -> dict[str, Any]:
+    return {"model": candidate.network.name, **vars(candidate.size), "knobs": candidate.knobs}
+
+
+def _estimate(study: Study, candidates: list[Candidate], trials: int) -> dict[str, Any]:
+    """The time on this machine with nothing pruned, from a few real steps of each candidate."""
+    import torch
+
+    from archlab.trainers.timing import default_device, images_per_second
+
+    with study.written.document.blamed(), under("data"):
+        dataset = data.prepare(study.spec.data)
+    resources = study.spec.resources
+    device = "cpu" if resources.gpus_per_trial == 0 else default_device()
+    threads, before = resources.cpus_per_trial or 1, torch.get_num_threads()
+    images = len(dataset.train) + EVALUATION_COST * len(dataset.val)
+    torch.set_num_threads(threads)
+    try:
+        seconds = [
+            (c.recipe.epochs * images + EVALUATION_COST * len(dataset.test))
+            / images_per_second(c.network, c.recipe, study.resolver.task, device)
+            for c in candidates
+        ]
+    finally:
+        torch.set_num_threads(before)
+    slots = torch.cuda.device_count() if device == "cuda" else max(1, (os.cpu_count() or 1) // threads)
+    slots = min(slots, resources.max_concurrent or slots, trials)
+    return {
+        "seconds": sum(seconds) / len(seconds) * trials / slots,
+        "timed_on": f"{device}, {slots} at a time",
+    }

@@ -1,0 +1,110 @@
+"""How many trials a cluster can run at once, and whether it can run any."""
+
+import math
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from archlab.errors import InputError
+from archlab.studies.spec import ResourceSpec
+
+Node = Mapping[str, float]
+
+WORKER_BYTES = 2**30  # a worker with PyTorch loaded and a small net
+MOST_THREADS = 8  # small images gain little from more
+PROBE_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Slot:
+    """What one trial asks for."""
+
+    cpus: int
+    gpus: float
+
+    def count(self, nodes: Sequence[Node]) -> int:
+        return sum(map(self._on, nodes))
+
+    def max_share(self, nodes: Sequence[Node]) -> int:
+        """The slots that give one trial all the memory it can have: a whole GPU, or a whole node."""
+        return math.ceil(1 / self.gpus) if self.gpus else max([1, *map(self._on, nodes)])
+
+    def bundle(self, share: int) -> dict[str, float]:
+        if self.gpus:
+            return {"CPU": self.cpus, "GPU": min(1, share * self.gpus)}
+        return {"CPU": share * self.cpus}
+
+    def _on(self, node: Node) -> int:
+        by_memory = max(1, node.get("memory", math.inf) / WORKER_BYTES)
+        by_gpus = node.get("GPU", 0) * int(1 / self.gpus + 1e-6) if self.gpus else math.inf
+        return int(min(node.get("CPU", 0) // self.cpus, by_gpus, by_memory))
+
+
+def nodes() -> list[Node]:
+    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+
+
+def choose_slot(spec: ResourceSpec, nodes: Sequence[Node], trials: int, can_grow: bool) -> Slot:
+    gpus = spec.gpus_per_trial
+    if gpus is None:  # Ray also counts Apple's GPU, which the trainer does not use
+        gpus = int(sys.platform != "darwin" and any(node.get("GPU") for node in nodes))
+    at_once = min(trials, spec.max_concurrent or trials)
+    roomy = (n for n in range(MOST_THREADS, 1, -1) if not gpus and Slot(n, 0).count(nodes) >= at_once)
+    slot = Slot(spec.cpus_per_trial or next(roomy, 1), gpus)
+    if slot.count(nodes) or (can_grow and spec.wait_for_nodes):
+        return slot
+    growth = ", or set resources.wait_for_nodes: true if the cluster can grow" if can_grow else ""
+    if gpus and not any(node.get("GPU") for node in nodes):
+        place = "no node has a GPU" if can_grow else "this machine has no GPU"
+        raise InputError(
+            f"each trial asks for {gpus:g} GPU, but {place}; set it to 0{growth}", "gpus_per_trial"
+        )
+    most = max(node.get("CPU", 0) for node in nodes if node.get("GPU") or not gpus)
+    raise InputError(
+        f"each trial asks for {slot.cpus} CPUs, but the most on one usable node is {most:g}; lower it{growth}",
+        "cpus_per_trial",
+    )
+
+
+def check_versions(note: Callable[[str], None]) -> None:
+    """Refuse a node that lacks a package or has other archlab code, and name other differences."""
+
+    def versions() -> dict[str, str | None]:  # sent by value, since the node may have no archlab
+        import hashlib
+        import importlib.metadata
+        import importlib.util
+        from pathlib import Path
+
+        found: dict[str, str | None] = dict.fromkeys(["archlab", "torch", "torchvision", "numpy", "pydantic"])
+        for name in found:
+            if (module := importlib.util.find_spec(name)) and module.origin:
+                found[name] = importlib.metadata.version(name)
+                if name == "archlab":
+                    code = b"".join(p.read_bytes() for p in sorted(Path(module.origin).parent.rglob("*.py")))
+                    found[name] = f"{found[name]} (code {hashlib.sha256(code).hexdigest()[:8]})"
+        return found
+
+    probe: Any = ray.remote(num_cpus=0)(versions)
+    probes = {
+        f"{node['NodeManagerHostname']} ({node['NodeManagerAddress']})": probe.options(
+            scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
+        ).remote()
+        for node in ray.nodes()
+        if node["Alive"] and node["Resources"].get("CPU")
+    }
+    ours = versions()
+    for host, answer in probes.items():
+        try:
+            theirs = ray.get(answer, timeout=PROBE_SECONDS)
+        except ray.exceptions.RayError as error:
+            note(f"node {host} did not answer a version check: {type(error).__name__}")
+            continue
+        for name in [name for name in ours if theirs[name] != ours[name]]:
+            mismatch = f"node {host} has {name} {theirs[name] or 'missing'}, and this machine {ours[name]}"
+            if name == "archlab" or theirs[name] is None:
+                raise InputError(f"{mismatch}; install the same on every node")
+            note(f"{mismatch}, so a seed may give other numbers there")

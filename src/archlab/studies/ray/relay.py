@@ -1,0 +1,93 @@
+"""Lets workers call the driver, with payloads carried by Ray's object store.
+
+Ray has no calls from a worker to its driver, so a small actor holds each call until a driver thread takes
+it. A worker waits for its answer and the driver has few such threads, which bounds what is in flight.
+"""
+
+import asyncio
+import threading
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+THREADS = 3
+
+Boxed = list[Any]  # an object reference inside a list passes through the actor without being fetched
+
+
+class _Relay:
+    def __init__(self) -> None:
+        self.calls: asyncio.Queue[tuple[str, Boxed]] = asyncio.Queue()
+        self.answers: dict[str, asyncio.Future[Boxed]] = {}
+
+    async def call(self, request: Boxed) -> Boxed:
+        ticket = uuid.uuid4().hex
+        answer = self.answers[ticket] = asyncio.get_running_loop().create_future()
+        self.calls.put_nowait((ticket, request))
+        return await answer
+
+    async def exchange(self, ticket: str, answer: Boxed) -> tuple[str, Boxed]:
+        """Deliver the answer to one call, and wait for the next."""
+        if ticket in self.answers:
+            self.answers.pop(ticket).set_result(answer)
+        return await self.calls.get()
+
+
+class Driver:
+    """A worker's view of the functions that the driver serves."""
+
+    def __init__(self, name: str) -> None:
+        self._relay = ray.get_actor(name)
+
+    def __getattr__(self, function: str) -> Callable[..., Any]:
+        def call(*arguments: Any) -> Any:
+            [answer] = ray.get(self._relay.call.remote([ray.put((function, arguments))]))
+            return answer and ray.get(answer)
+
+        return call
+
+
+@contextmanager
+def serving(
+    functions: Mapping[str, Callable[..., Any]], on_error: Callable[[Exception], None]
+) -> Iterator[str]:
+    """Yields the name by which workers find these functions. One that raises leaves its caller waiting."""
+    name = f"archlab-{uuid.uuid4().hex}"
+    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
+    options = {"num_cpus": 0, "max_restarts": -1, "max_task_retries": -1, "max_concurrency": 10_000}
+    relay: Any = ray.remote(**options)(_Relay).options(name=name, scheduling_strategy=here).remote()
+    closing = threading.Event()
+
+    def serve() -> None:
+        ticket, answer = "", None
+        while not closing.is_set():
+            ticket, [request] = ray.get(relay.exchange.remote(ticket, [answer]))
+            answer = None
+            with suppress(ray.exceptions.ObjectLostError):  # its worker has died, and needs no answer
+                function, arguments = ray.get(request)
+                del request
+                if (result := functions[function](*arguments)) is not None:
+                    answer = ray.put(result)
+                del arguments, result
+
+    def serve_or_report() -> None:
+        try:
+            serve()
+        except Exception as error:
+            if not closing.is_set():
+                on_error(error)
+
+    threads = [threading.Thread(target=serve_or_report, daemon=True) for _ in range(THREADS)]
+    for thread in threads:
+        thread.start()
+    try:
+        yield name
+    finally:
+        closing.set()
+        ray.kill(relay)
+        for thread in threads:
+            thread.join(timeout=1)

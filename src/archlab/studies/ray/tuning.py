@@ -1,0 +1,216 @@
+"""Connects a conductor to Ray Tune, through a thin searcher and a thin scheduler."""
+
+import json
+import re
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ray import tune
+from ray.tune.schedulers import FIFOScheduler, TrialScheduler
+from ray.tune.search import Searcher
+
+from archlab.data import Dataset
+from archlab.errors import under
+from archlab.studies.conductor import Conductor
+from archlab.studies.job import Report
+from archlab.studies.ray import capacity, relay
+from archlab.studies.ray.connection import connected, environment
+from archlab.studies.ray.worker import Worker
+
+RECOUNT_SECONDS = 2
+MAX_RESTARTS = 5
+_TUNE_SETTINGS = {
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1e9",  # the record is what a study resumes from
+    "TUNE_MAX_PENDING_TRIALS_PG": "100000",  # the conductor sets the limit
+    "TUNE_PRINT_ALL_TRIAL_ERRORS": "0",
+    "RAY_AIR_NEW_OUTPUT": "0",
+}
+
+
+class _Leave(BaseException):
+    """Leaves Tune's loop at once. On an ordinary exception it would wait for every running epoch."""
+
+
+def run_trials(
+    conductor: Conductor, dataset: Dataset, address: str | None, interrupted: threading.Event
+) -> None:
+    """Run until the conductor has nothing left."""
+    with connected(address) as ours, environment(_TUNE_SETTINGS), tempfile.TemporaryDirectory() as scratch:
+        is_cluster = bool(address) or not ours
+        session = _Session(conductor, is_cluster, interrupted)
+        if is_cluster:
+            capacity.check_versions(conductor.watcher.note)
+        with relay.serving(_served(conductor, dataset), session.errors.append) as session.driver:
+            session.run(scratch, tidy=not ours)
+
+
+def _served(conductor: Conductor, dataset: Dataset) -> dict[str, Any]:
+    files = {path.name: path for path in dataset.folder.iterdir()}
+
+    def data_chunk(name: str, offset: int, size: int) -> bytes:
+        with files[name].open("rb") as file:
+            file.seek(offset)
+            return file.read(size)
+
+    return {
+        "job": conductor.running.get,
+        "dataset": lambda: (dataset, {name: path.stat().st_size for name, path in files.items()}),
+        "data_chunk": data_chunk,
+        "load_checkpoint": conductor.shelf.load_checkpoint,
+        "save_checkpoint": conductor.shelf.save_checkpoint,
+        "save_weights": conductor.shelf.save_weights,
+    }
+
+
+class _Session:
+    """One connection's share of a study. A trial that lost its worker comes back as a new Tune trial."""
+
+    def __init__(self, conductor: Conductor, is_cluster: bool, interrupted: threading.Event) -> None:
+        self.conductor, self.interrupted = conductor, interrupted
+        self.resources = conductor.study.spec.resources
+        self.nodes, self.counted = capacity.nodes(), time.monotonic()
+        with under("resources"):
+            self.slot = capacity.choose_slot(self.resources, self.nodes, conductor.schedule.total, is_cluster)
+        self.told: set[str] = set()
+        self.slots = self._count_slots()
+        self.driver = ""
+        self.errors: list[BaseException] = []
+        self.restarts = 0
+
+    def run(self, scratch: str, tidy: bool) -> None:
+        while True:
+            scheduler = _Scheduler(self)
+            try:
+                tune.run(
+                    Worker,
+                    search_alg=_Searcher(self),
+                    scheduler=scheduler,
+                    callbacks=[_Losses(self)],
+                    num_samples=-1,
+                    reuse_actors=True,
+                    storage_path=scratch,
+                    trial_dirname_creator=lambda trial: trial.trial_id,
+                    verbose=0,
+                )
+                raise KeyboardInterrupt  # Tune returns only on SIGUSR1, which batch systems send as a warning
+            except _Leave:
+                if self.errors:
+                    raise self.errors[0] from None
+                return
+            except Exception as error:  # Tune's own bookkeeping can fail when a worker dies between trials
+                self.restarts += 1
+                if self.restarts > MAX_RESTARTS:
+                    raise
+                for number in list(self.conductor.running):
+                    self.conductor.on_lost(number, str(error), own_fault=False)
+            finally:
+                if tidy and scheduler.controller:
+                    scheduler.controller._tune_controller.cleanup()
+
+    def suggest(self) -> dict[str, Any] | None:
+        if self.interrupted.is_set():
+            raise KeyboardInterrupt
+        job = None
+        with self.guarded():
+            if time.monotonic() - self.counted > RECOUNT_SECONDS:
+                self.nodes, self.counted = capacity.nodes(), time.monotonic()
+                self.slots = self._count_slots()
+            job = None if self.errors else self.conductor.next_job(self.slots, self.slot.cpus)
+        if self.errors or not self.conductor.running:
+            raise _Leave
+        if job is None:
+            return None
+        return {
+            "trial": job.trial,
+            "driver": self.driver,
+            "bundle": self.slot.bundle(self.conductor.share(job.trial)),
+        }
+
+    def on_report(self, number: int, report: Report, host: str) -> bool:
+        self.restarts = 0
+        if self.slot.gpus and report.result.get("device") == "cpu":
+            self._tell(
+                f"PyTorch on {host} can't use the GPU that Ray assigned, so trials there run on the CPU"
+            )
+        with self.guarded():
+            max_share = self.slot.max_share(self.nodes) if report.state == "out_of_memory" else 1
+            return self.conductor.on_report(number, report, max_share)
+        return False
+
+    def on_lost(self, number: int, account: str) -> None:
+        """`account` is Ray's, which Tune hands over as text."""
+        cause = (
+            re.findall(r"(?m)^(?:[\w.]+Error: |The actor is dead ).*", account) or ["no cause is known"]
+        )[-1]
+        with self.guarded():
+            if number not in self.conductor.running:
+                return
+            if "running low on memory" in account:
+                self.conductor.on_out_of_memory(number, cause[:300], self.slot.max_share(self.nodes))
+            else:
+                node_died = re.search(r"node (has died|died|was terminated)", account)
+                self.conductor.on_lost(number, cause[:300], own_fault=not node_died)
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """Keep an error of ours, such as a full disk, from being taken for a trial's."""
+        try:
+            yield
+        except Exception as error:
+            self.errors.append(error)
+
+    def _count_slots(self) -> int:
+        fit, limit = self.slot.count(self.nodes), self.resources.max_concurrent
+        if not fit:
+            self._tell("no node can run a trial now; waiting for the cluster to grow")
+        if self.resources.wait_for_nodes:
+            return limit or fit + 1  # requests that can't be met are what makes an autoscaler add nodes
+        return min(fit, limit or fit)
+
+    def _tell(self, text: str) -> None:
+        if text not in self.told:
+            self.told.add(text)
+            self.conductor.watcher.note(text)
+
+
+class _Searcher(Searcher):
+    def __init__(self, session: _Session) -> None:
+        super().__init__()
+        self.session = session
+
+    def suggest(self, trial_id: str) -> dict[str, Any] | None:
+        return self.session.suggest()
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        pass
+
+
+class _Scheduler(FIFOScheduler):
+    def __init__(self, session: _Session) -> None:
+        super().__init__()
+        self.session = session
+        self.controller: Any = None
+
+    def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
+        report = Report(**json.loads(result["report"]))
+        goes_on = self.session.on_report(trial.config["trial"], report, result["hostname"])
+        return TrialScheduler.CONTINUE if goes_on else TrialScheduler.STOP
+
+    def choose_trial_to_run(self, tune_controller: Any) -> None:
+        """Tune starts pending trials in order by itself; the stock method scans all past ones at each step."""
+        self.controller = tune_controller
+
+
+class _Losses(tune.Callback):
+    def __init__(self, session: _Session) -> None:
+        self.session = session
+
+    def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+        self.session.on_lost(trial.config["trial"], Path(trial.error_file).read_text())

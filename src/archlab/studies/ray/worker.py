@@ -1,0 +1,91 @@
+"""The Ray Tune trainable. One worker runs trial after trial, with its imports and data kept."""
+
+import dataclasses
+import json
+import shutil
+import traceback
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import ray
+from filelock import FileLock
+from ray import tune
+
+from archlab.data import Dataset, cache_dir
+from archlab.studies.job import Report
+from archlab.studies.ray.relay import Driver
+
+CHUNK_BYTES = 32 * 2**20
+
+
+class Worker(tune.Trainable):
+    @classmethod
+    def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
+        return tune.PlacementGroupFactory([config["bundle"]])
+
+    def setup(self, config: dict[str, Any]) -> None:
+        self.driver = Driver(config["driver"])
+        self.reset_config(config)
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        self.reports = self._run(new_config["trial"], new_config["bundle"].get("GPU", 0))
+        return True
+
+    def step(self) -> dict[str, str]:
+        try:
+            report = next(self.reports)
+        except ray.exceptions.RayError:
+            raise
+        except Exception as error:
+            report = _failure(error)
+        return {
+            "report": json.dumps(vars(report))
+        }  # text, which Tune neither flattens nor keeps statistics of
+
+    def _run(self, trial: int, gpus: float) -> Iterator[Report]:
+        if job := self.driver.job(trial):
+            yield from job.run(self.dataset, self.driver, _device(gpus))
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        """The driver's cache where this node can see it, or else a copy that is fetched once per node."""
+        dataset, sizes = self.driver.dataset()
+        if dataset.folder.is_dir():
+            return dataset
+        folder = cache_dir() / dataset.folder.name
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{folder}.fetch.lock"):
+            if not folder.is_dir():
+                partial = folder.with_name(f"{folder.name}.fetching")
+                shutil.rmtree(partial, ignore_errors=True)
+                partial.mkdir()
+                for name, size in sizes.items():
+                    with (partial / name).open("wb") as file:
+                        for offset in range(0, size, CHUNK_BYTES):
+                            file.write(self.driver.data_chunk(name, offset, CHUNK_BYTES))
+                partial.rename(folder)
+        return dataclasses.replace(dataset, folder=folder)
+
+
+def _device(gpus: float) -> str:
+    """Ray hides other trials' GPUs only from a trial that has one, so a trial with none must not look."""
+    if not gpus:
+        return "cpu"
+    import torch
+
+    if not torch.cuda.is_available():
+        return "cpu"
+    torch.cuda.empty_cache()
+    torch.cuda.set_per_process_memory_fraction(float(gpus))  # so that the greedy trial is the one to fail
+    return "cuda"
+
+
+def _failure(error: Exception) -> Report:
+    """A report of the error. A CUDA fault spoils the whole process, so that is left to end it."""
+    text = f"{type(error).__name__}: {error}".strip().splitlines()[0]
+    if isinstance(error, MemoryError) or "out of memory" in text or "can't allocate memory" in text:
+        return Report("out_of_memory", result={"error": text})
+    if "CUDA error" in text:
+        raise error
+    return Report("failed", result={"error": text, "traceback": "".join(traceback.format_exception(error))})

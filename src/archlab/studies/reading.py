@@ -1,0 +1,108 @@
+"""Gathers a study as written: its file, the space that it names, `--small` and `--set`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from archlab import catalog, yamlfile
+from archlab.data import KNOWN
+from archlab.document import Document, split_key
+from archlab.errors import InputError, under
+from archlab.studies import manifest
+
+Source = str | Path | Mapping[str, Any]
+Overrides = Mapping[str, Any] | Sequence[str]
+
+_SHORTHANDS = {"data": "source", "trainer": "recipe", "tracking": "uri"}
+
+
+@dataclass(frozen=True)
+class Written:
+    document: Document
+    base: Path  # what relative paths in it start from
+    folder: Path | None = None  # the study's own, if it was read from there
+
+
+def read(source: Source, overrides: Overrides = (), small: bool = False) -> Written:
+    """`source` is a file, a ready-made name, a study's folder, or a mapping of the same keys as a file."""
+    written = _open(source)
+    document = written.document
+    with document.blamed():
+        if not isinstance(document.data, dict):
+            raise InputError(
+                "a study is a mapping with keys such as data and space; `archlab init` writes one"
+            )
+        _expand(written)
+        changes = _small(document) if small else []
+    for key, value in [*changes, *_overrides(overrides)]:
+        with value.blamed():
+            document.put(split_key(key), value)
+        with document.blamed():
+            _expand(written)
+    return written
+
+
+def _open(source: Source) -> Written:
+    if isinstance(source, Mapping):
+        return Written(Document({"name": "study", **_plain(source)}), Path.cwd())
+    if manifest.exists(Path(source)):
+        stored = manifest.read(Path(source))
+        document = Document(stored.written, {(): str(source)})
+        return Written(document, Path(stored.base), folder=Path(source))
+    path = catalog.find("studies", str(source))
+    document = yamlfile.read(path)
+    if isinstance(document.data, dict):
+        document.data.setdefault("name", path.stem)
+    return Written(document, path.absolute().parent)
+
+
+def _expand(written: Written) -> None:
+    """Spell out the short forms: `data: cifar10`, `space: NAME`, one entry with no list, an empty section."""
+    document, data = written.document, written.document.data
+    for key in [key for key, value in data.items() if value is None]:
+        del data[key]
+    for key, inner in _SHORTHANDS.items():
+        if isinstance(data.get(key), str):
+            data[key] = {inner: data[key]}
+    if isinstance(data.get("space"), str):
+        with under("space"):
+            path = catalog.find("search_space", data["space"], written.base)
+        document.put(("space",), yamlfile.read(path))
+    if isinstance(data.get("space"), dict):
+        entry = document.part("space")
+        document.put(("space",), Document([None], {(): entry.origin(())}))
+        document.put(("space", 0), entry)
+
+
+def _small(document: Document) -> list[tuple[str, Document]]:
+    settings = document.data.get("small")
+    if not settings or not isinstance(settings, dict):
+        raise InputError("this study has no `small` settings; leave out --small, or shrink it with --set")
+    name = Document(f"{document.data['name']}-small")
+    changes = [(key, document.part("small", key)) for key in settings]
+    return [("name", name), *changes, ("small", Document(None))]
+
+
+def _overrides(overrides: Overrides) -> list[tuple[str, Document]]:
+    if isinstance(overrides, Mapping):
+        changes = [(key, Document(_plain(value), {(): f"set {key}"})) for key, value in overrides.items()]
+    else:
+        changes = [yamlfile.assignment(text, "--set ") for text in overrides]
+    for key, value in changes:
+        # A path typed in a shell is relative to that shell, not to the study file.
+        is_path = key in ("data", "data.source", "data.root") and isinstance(value.data, str)
+        if is_path and (key == "data.root" or value.data.lower() not in KNOWN) and Path(value.data).exists():
+            value.data = str(Path(value.data).absolute())
+    return changes
+
+
+def _plain(value: Any) -> Any:
+    """A copy of a Python caller's settings, made of what YAML could hold (and functions, for own families)."""
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [_plain(item) for item in value]
+    if isinstance(value, Path):
+        return str(value)
+    return value.tolist() if hasattr(value, "tolist") else value

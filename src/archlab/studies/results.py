@@ -1,0 +1,184 @@
+"""A study's results as data frames."""
+
+import math
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from archlab.analysis.front import front
+from archlab.search_space.ablation import LR
+from archlab.studies import manifest as manifests
+from archlab.studies.record import Record, Trial
+
+COLUMNS = [
+    "trial",
+    "model",
+    "state",
+    "seed",
+    "epochs",
+    "params",
+    "macs",
+    "convs",
+    "val_error",
+    "test_error",
+    "seconds",
+]
+_ABLATION_COLUMNS = [
+    *(
+        "arm",
+        "n",
+        "params",
+        "convs",
+        "metric",
+        "mean",
+        "sd",
+        "delta",
+        "ci_low",
+        "ci_high",
+        "p_adjusted",
+        "verdict",
+    ),
+    *("test_mean", "test_sd"),
+]
+_LAYER_MEASURES = ("responses", "initial_gradients", "gradients")
+
+
+class Results:
+    """What a study holds so far. Errors are in percent."""
+
+    def __init__(self, record: Record, manifest: manifests.Manifest) -> None:
+        self.record, self.manifest = record, manifest
+        self.folder = record.folder
+
+    @classmethod
+    def read(cls, folder: Path) -> "Results":
+        manifest = manifests.read(folder)
+        return cls(Record(folder), manifest)
+
+    def __repr__(self) -> str:
+        return f"<Results of {self.folder}: {self.trials['state'].value_counts().to_dict()}>"
+
+    @property
+    def report(self) -> Path:
+        return self.folder / "report.html"
+
+    @cached_property
+    def trials(self) -> pd.DataFrame:
+        """One row per trial, with its knobs. A pruned trial's error is that of the epoch where it stopped."""
+        trials = self.record.trials
+        table = pd.DataFrame(map(self._row, trials), columns=None if trials else self._columns)
+        table = table[[*self._columns, *table.columns.difference(self._columns, sort=False)]]
+        knobs = pd.DataFrame([trial.knobs for trial in trials], dtype=object).convert_dtypes()
+        return table.join(knobs.rename(columns=lambda knob: f"knob.{knob}" if knob in table else knob))
+
+    @cached_property
+    def knobs(self) -> list[str]:
+        """The knobs whose value differs between trials that have them."""
+        values: dict[str, set[Any]] = {}
+        for trial in self.record.trials:
+            for knob, value in trial.knobs.items():
+                values.setdefault(knob, set()).add(value)
+        return [knob for knob, seen in values.items() if len(seen) > 1]
+
+    @cached_property
+    def front(self) -> pd.DataFrame:
+        """The fully trained trials that none beats on both objectives, smallest first. An ablation has none."""
+        rivals = [
+            trial for trial in self.record.trials if trial.state == "complete" and trial.entry is not None
+        ]
+        sizes = [trial.size(self.manifest.size_objective) for trial in rivals]
+        members = front(sizes, [trial.last("val_error") for trial in rivals])
+        return self.trials.iloc[[rivals[index].number for index in members]].reset_index(drop=True)
+
+    @cached_property
+    def curves(self) -> pd.DataFrame:
+        """One row per trial and epoch."""
+        trials = self.record.trials
+        metrics = dict.fromkeys(metric for trial in trials for metric in trial.curve if metric != "time")
+        columns: dict[str, list[Any]] = {
+            "trial": [np.full(trial.epochs, trial.number) for trial in trials],
+            "epoch": [np.arange(1, trial.epochs + 1) for trial in trials],
+            **{m: [trial.curve.get(m, np.full(trial.epochs, np.nan)) for trial in trials] for m in metrics},
+        }
+        return pd.DataFrame({name: np.concatenate(parts) if parts else [] for name, parts in columns.items()})
+
+    @cached_property
+    def layers(self) -> pd.DataFrame:
+        """The per-layer diagnostics: one row per trial, measure and layer."""
+        rows = [
+            (trial.number, measure, layer, value)
+            for trial in self.record.trials
+            for measure in _LAYER_MEASURES
+            for layer, value in enumerate(trial.result.get(measure, ()), 1)
+        ]
+        return pd.DataFrame(rows, columns=["trial", "measure", "layer", "value"])
+
+    @cached_property
+    def ablation(self) -> pd.DataFrame | None:
+        """One row per arm, compared with the baseline."""
+        if not self.manifest.arms:
+            return None
+        from archlab.analysis.ablation import compare
+
+        spec, metric = self.manifest.resolved["ablation"], self.manifest.metric
+        table = compare(self.trials, list(self.manifest.arms), metric, spec["margin"]).assign(metric=metric)
+        table = table.join(pd.DataFrame(self.manifest.arms.values()).drop(columns="levels"))
+        table["mismatch"] = 100 * table["mismatch"].astype(float)
+        if spec["tune_lr"]:
+            table["lr"] = [self._chosen_lr(arm) for arm in table["arm"]]
+        if spec["published"]:
+            table["published"] = pd.Series([spec["published"].get(arm) for arm in table["arm"]], dtype=object)
+        complete = self.trials[self.trials["state"] == "complete"]
+        for measure in complete.columns.intersection(["train_error", "step_ms"]):
+            table[measure] = table["arm"].map(complete.groupby("arm")[measure].mean())
+        return table[[*_ABLATION_COLUMNS, *table.columns.difference(_ABLATION_COLUMNS, sort=False)]]
+
+    @cached_property
+    def effects(self) -> pd.DataFrame | None:
+        """A factorial's main effects and two-way interactions."""
+        levels = {arm: facts["levels"] for arm, facts in self.manifest.arms.items() if facts["levels"]}
+        if not levels:
+            return None
+        from archlab.analysis.ablation import effects
+
+        return effects(self.trials, levels, self.manifest.metric)
+
+    @property
+    def planned(self) -> int:
+        """How many trials the study asks for."""
+        if spec := self.manifest.resolved.get("ablation"):
+            return len(self.manifest.arms) * (len(spec["seeds"]) + len(spec["tune_lr"]))
+        return max(self.manifest.resolved["search"]["trials"], len(self.record.trials))
+
+    @property
+    def seconds_saved(self) -> float:
+        """The training that pruning left out, at each pruned trial's own speed."""
+        pruned = (trial for trial in self.record.trials if trial.state == "pruned")
+        return sum(trial.seconds / trial.epochs * (trial.planned_epochs - trial.epochs) for trial in pruned)
+
+    @property
+    def _columns(self) -> list[str]:
+        return [*COLUMNS, "arm"] if self.manifest.arms else COLUMNS
+
+    def _row(self, trial: Trial) -> dict[str, Any]:
+        errors = {m: trial.last(m) for m in trial.curve if m.endswith("error") and m != "batch_error"}
+        return {
+            "trial": trial.number,
+            **{
+                name: getattr(trial, name)
+                for name in self._columns
+                if name not in ("trial", "val_error", "test_error")
+            },
+            "val_error": math.nan,
+            "test_error": math.nan,
+            **(errors if trial.state not in ("diverged", "failed") else {}),
+            **{name: value for name, value in trial.result.items() if isinstance(value, float)},
+            **({"tunes": trial.tunes} if trial.tunes else {}),
+            **({"failure": trial.result["error"]} if trial.state == "failed" else {}),
+        }
+
+    def _chosen_lr(self, arm: str) -> float:
+        return next((trial.knobs[LR] for trial in self.record.trials if trial.arm == arm), math.nan)

@@ -1,0 +1,121 @@
+"""Decides whether a study may go on in a folder that already holds results."""
+
+import uuid
+from collections.abc import Iterator
+from typing import Any
+
+from archlab.data import Dataset
+from archlab.document import Where
+from archlab.errors import InputError, redact
+from archlab.studies.manifest import Manifest
+from archlab.studies.study import Study
+
+_WAY_OUT = "Put it back to go on, or start a new study with another name (--set name=...) or --dir"
+
+# Changing these can't make old and new results incomparable. The data's fingerprint stands for its
+# location, and the resolved arms for the design that gave them.
+_FREE: set[Where] = {
+    ("description",),
+    ("resources",),
+    ("recipes",),
+    ("data", "source"),
+    ("data", "root"),
+    ("search", "trials"),
+    *(("ablation", key) for key in ("vary", "arms", "components", "design", "seeds", "margin", "published")),
+}
+# New keys may be added under these.
+_GROWING: set[Where] = {("arms",), ("families",), ("other_trainers",)}
+
+
+def describe(study: Study, dataset: Dataset, tracking_uri: str | None, earlier: Manifest | None) -> Manifest:
+    return Manifest(
+        id=earlier.id if earlier else uuid.uuid4().hex,
+        written=_storable(study.written.document.data),
+        base=str(study.written.base),
+        resolved=study.resolved,
+        data={
+            "fingerprint": dataset.fingerprint,
+            "classes": list(dataset.classes),
+            "shape": list(dataset.shape),
+            "mean": list(dataset.mean),
+            "std": list(dataset.std),
+            "flip": dataset.flip,
+            "counts": {split: len(getattr(dataset, split)) for split in ("train", "val", "test")},
+        },
+        arms={
+            arm.name: {"model": arm.candidate.network.name, **vars(arm.candidate.size)}
+            | {"mismatch": arm.mismatch, "levels": dict(arm.levels)}
+            for arm in study.arms
+        },
+        notes=[*dataset.notes, *study.notes],
+        tracking_uri=tracking_uri and redact(tracking_uri),
+    )
+
+
+def check_settings(study: Study, earlier: Manifest) -> None:
+    """Refuse a change that would mix results which can't be compared."""
+    before, now = earlier.resolved, study.resolved
+    if ("ablation" in before) != ("ablation" in now):
+        kind = "an ablation" if "ablation" in before else "a search"
+        raise InputError(f"a study of this name already exists, and is {kind}. {_WAY_OUT}", "name")
+    for where, old, new in _differences(before, now, ()):
+        if where[0] == "families" and where[-1] == "code":
+            raise InputError(f"the code of {where[1]} has changed since this study started. {_WAY_OUT}")
+        if old is _ABSENT and not _is_written(study, where):
+            continue  # a setting that archlab has gained since
+        where = ("ablation", *where) if where[0] == "arms" else where
+        raise InputError(
+            f"this study has results with {_shown(old)}, but now has {_shown(new)}. {_WAY_OUT}", *where
+        )
+    if study.spec.ablation and (dropped := set(before["ablation"]["seeds"]) - set(study.spec.ablation.seeds)):
+        raise InputError(
+            f"seeds can be added, but {sorted(dropped)} were dropped. {_WAY_OUT}", "ablation", "seeds"
+        )
+
+
+def check_data(dataset: Dataset, earlier: Manifest) -> None:
+    if dataset.fingerprint != earlier.data["fingerprint"]:
+        raise InputError(
+            f"the images or labels have changed since this study started. {_WAY_OUT}", "data", "source"
+        )
+
+
+_ABSENT = object()
+
+
+def _differences(old: Any, new: Any, where: Where) -> Iterator[tuple[Where, Any, Any]]:
+    if where in _FREE or (old is _ABSENT and where[:-1] in _GROWING):
+        return
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new) and where == ("space",):
+        old, new = dict(enumerate(old)), dict(enumerate(new))
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old | new:
+            yield from _differences(old.get(key, _ABSENT), new.get(key, _ABSENT), (*where, key))
+    elif old != new:
+        yield where, old, new
+
+
+def _is_written(study: Study, where: Where) -> bool:
+    """Whether the user gave this setting. An arm's knob counts unless it has its family's default."""
+    if where[0] == "arms":
+        knobs = study.resolved["arms"][where[1]]
+        return study.resolver.defaults[knobs["family"]].get(str(where[2]), _ABSENT) != knobs[where[2]]
+    try:
+        study.written.document.part(*where)
+    except (KeyError, IndexError, TypeError):
+        return where[0] == "space" or where[:2] == ("ablation", "baseline")
+    return True
+
+
+def _shown(value: Any) -> str:
+    return "no such setting" if value is _ABSENT or value is None else f"{value!r:.120}"
+
+
+def _storable(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _storable(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_storable(item) for item in value]
+    if callable(value):
+        return f"{value.__module__}:{value.__name__}"
+    return redact(value) if isinstance(value, str) else value

@@ -1,0 +1,28 @@
+"""What decides which trials a study runs."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from archlab.search_space.candidates import Candidate
+from archlab.studies.record import Trial
+
+
+@dataclass(frozen=True)
+class Proposal:
+    candidate: Candidate
+    seed: int
+    entry: int | None = None
+    arm: str | None = None
+    tunes: str | None = None
+
+
+class Schedule(Protocol):
+    total: int  # the trials that the study will have when it is done
+
+    def propose(self) -> Proposal | None:
+        """The next trial, which the caller adds to the record; None if there is none to start now."""
+
+    def should_stop(self, trial: Trial) -> bool:
+        """Called once for each epoch of a trial but its last."""
+
+    def ended(self, trial: Trial) -> None: ...

@@ -1,0 +1,90 @@
+"""Feeds a training run. An epoch's order and augmentation follow from the seed and the epoch alone."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from archlab.trainers import augment, normalize
+from archlab.trainers.recipe import Recipe
+from archlab.trainers.source import Source
+
+Batch = tuple[Tensor, Tensor]
+
+RESIDENT_SHARE = 1 / 16  # of a GPU's memory: several trials may share the card
+
+_resident: dict[tuple[str, torch.device], Tensor] = {}
+
+
+class Batches:
+    def __init__(
+        self, source: Source, recipe: Recipe, seed: int, device: torch.device, layout: torch.memory_format
+    ) -> None:
+        self.source, self.recipe, self.seed, self.device, self.layout = source, recipe, seed, device, layout
+        self.size = min(recipe.batch_size, len(source.train))
+        self.per_epoch = len(source.train) // self.size
+        self.normalize = normalize.fit(recipe.normalize, source).to(device)
+        self.images = np.asarray(source.images)
+        self.resident = _on_device(source, device)
+        self.labels = torch.tensor(np.asarray(source.labels), device=device)
+
+    def training(self, epoch: int, start: int = 0) -> Iterator[Batch]:
+        """One epoch's batches, from batch `start` on."""
+        count = len(self.source.train)
+        rng = np.random.default_rng([self.seed, epoch + 1])
+        order = rng.permutation(count)
+        draws = torch.from_numpy(rng.random((count, 4), dtype=np.float32)).to(self.device)
+        flips = torch.from_numpy(self._flips(epoch, rng)[order]).to(self.device)
+        rows = self.source.train[order[: self.per_epoch * self.size]]
+        for part, images, labels in self._read(rows, start):
+            yield self._laid_out(self._augmented(images, draws[part], flips[part])), labels
+
+    def evaluation(self, rows: np.ndarray) -> Iterator[Batch]:
+        for _, images, labels in self._read(rows):
+            yield self._laid_out(augment.centre(images, self.source.shape[1:])), labels
+
+    def _read(self, rows: np.ndarray, start: int = 0) -> Iterator[tuple[slice, Tensor, Tensor]]:
+        index = torch.tensor(rows, device=self.device)
+        for first in range(start * self.size, len(rows), self.size):
+            part = slice(first, first + self.size)
+            if self.resident is None:
+                pixels = torch.from_numpy(self.images[rows[part]]).to(self.device, non_blocking=True)
+            else:
+                pixels = self.resident[index[part]]
+            yield part, self.normalize(pixels), self.labels[index[part]]
+
+    def _flips(self, epoch: int, rng: np.random.Generator) -> np.ndarray:
+        count = len(self.source.train)
+        if not self.source.flip or self.recipe.mirror == "never":
+            return np.zeros(count, dtype=bool)
+        if self.recipe.mirror == "random":
+            return rng.random(count) < 0.5
+        return (np.random.default_rng([self.seed, 0]).random(count) < 0.5) ^ bool(epoch % 2)
+
+    def _augmented(self, images: Tensor, draws: Tensor, flips: Tensor) -> Tensor:
+        size = self.source.shape[1:]
+        if self.recipe.crop == "resized":
+            return augment.resized(images, size, draws, flips)
+        if self.recipe.crop == "none":
+            return augment.mirrored(augment.centre(images, size), flips)
+        # Images cached larger than the input have room to shift without padding.
+        pad = round(self.recipe.shift * min(size)) if images.shape[1:3] == size else 0
+        return augment.shifted(images, size, pad, self.recipe.padding == "reflect", draws, flips)
+
+    def _laid_out(self, images: Tensor) -> Tensor:
+        # `to` rather than `contiguous`: with one channel, only the strides tell the layouts apart.
+        return images.permute(0, 3, 1, 2).to(memory_format=self.layout)
+
+
+def _on_device(source: Source, device: torch.device) -> Tensor | None:
+    """The whole data set on the GPU if it is small enough, kept from one trial to the next."""
+    if device.type != "cuda":
+        return None
+    if source.images.nbytes > RESIDENT_SHARE * torch.cuda.get_device_properties(device).total_memory:
+        return None
+    key = (source.fingerprint, device)
+    if key not in _resident:
+        _resident.clear()
+        _resident[key] = torch.tensor(np.asarray(source.images), device=device)
+    return _resident[key]

@@ -1,0 +1,80 @@
+"""The measurements that the papers argue from. None of them changes the run."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from archlab.trainers.loop import Training
+from archlab.trainers.timing import median_seconds
+
+TRAIN_SAMPLE = 2000
+
+
+def clean_train_error(training: Training) -> float:
+    """The error on a fixed sample of the training images, evaluated as validation images are."""
+    return training.evaluate(np.sort(_sample(training, TRAIN_SAMPLE))).top1
+
+
+def responses(training: Training) -> list[float]:
+    """The deviation of each spatial conv's output, in running order, after the norm that follows it, if any."""
+    deviations: list[Tensor] = []
+    last: Tensor | None = None
+
+    def note(module: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+        nonlocal last
+        if isinstance(module, nn.Conv2d):
+            deviations.append(output.float().std())
+            last = output
+        elif inputs[0] is last:
+            deviations[-1] = output.float().std()
+
+    training.model.eval()
+    with ExitStack() as hooks, torch.no_grad(), training.autocast():
+        for module in training.model.modules():
+            if isinstance(module, nn.BatchNorm2d) or _is_spatial(module):
+                hooks.enter_context(module.register_forward_hook(note))
+        training.model(_batch(training)[0])
+    return [deviation.item() for deviation in deviations]
+
+
+def gradient_norms(training: Training) -> list[float]:
+    """The norm of each spatial conv's weight gradient, on one fixed batch."""
+    with _undone(training):
+        training.backward(*_batch(training))
+        gradients = [
+            m.weight.grad for m in training.model.modules() if isinstance(m, nn.Conv2d) and _is_spatial(m)
+        ]
+        return [gradient.norm().item() for gradient in gradients if gradient is not None]
+
+
+def step_milliseconds(training: Training) -> float:
+    """Forward plus backward, for one batch."""
+    with _undone(training):
+        batch = _batch(training)
+        return 1000 * median_seconds(lambda: training.backward(*batch), training.device)
+
+
+def _is_spatial(module: nn.Module) -> bool:
+    return isinstance(module, nn.Conv2d) and module.kernel_size != (1, 1)
+
+
+def _sample(training: Training, count: int) -> np.ndarray:
+    return np.random.default_rng(0).permutation(training.batches.source.train)[:count]
+
+
+def _batch(training: Training) -> tuple[Tensor, Tensor]:
+    return next(training.batches.evaluation(_sample(training, training.batches.size)))
+
+
+@contextmanager
+def _undone(training: Training) -> Iterator[None]:
+    """Training mode, with running statistics and random state put back afterwards."""
+    state = copy.deepcopy(training.model.state_dict())
+    with torch.random.fork_rng([training.device] if training.device.type == "cuda" else []):
+        training.model.train()
+        yield
+    training.model.load_state_dict(state)
