@@ -7,7 +7,7 @@ import time
 import webbrowser
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -72,8 +72,10 @@ def describe(
     """Show a model's stages and exact size."""
     from archlab.yamlfile import assignment
 
-    values = {knob: value.data for knob, value in map(assignment, knobs or ())}
-    result = archlab.describe(model, **{"classes": classes, "input": input, "time": time} | values)
+    values: dict[str, Any] = {"classes": classes, "input": input, "time": time}
+    result = archlab.describe(
+        model, **values | {key: value.data for key, value in map(assignment, knobs or ())}
+    )
     _print_json(result) if as_json else printing.description(result)
 
 

@@ -125,11 +125,13 @@ class _Reader:
 def _children(node: Node) -> Iterator[Node]:
     """A collection's nodes, with `B(3,3)` put together again where flow style split it at the commas."""
     nodes = iter(node.value if isinstance(node, SequenceNode) else chain.from_iterable(node.value))
-    for child in nodes:
+    for position, child in enumerate(nodes):
         if getattr(node, "flow_style", False) and isinstance(child, ScalarNode) and not child.style:
             text = child.value
             while text.count("(") > text.count(")") and isinstance(rest := next(nodes, None), ScalarNode):
                 text += f",{rest.value}" if rest.value else ""
             if text != child.value:
                 child = ScalarNode(_TAG + "str", text, child.start_mark, child.end_mark)
+                if isinstance(node, MappingNode) and position % 2:
+                    next(nodes, None)  # the last piece was read as a key, and given an empty value
         yield child

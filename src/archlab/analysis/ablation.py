@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from itertools import combinations, product
+from typing import Any
 
 import pandas as pd
 
@@ -94,7 +95,7 @@ def _tests(contrasts: list[Contrast]) -> pd.DataFrame:
     return table.assign(p_adjusted=holm(list(table["p"])))
 
 
-def _verdict(row: pd.Series) -> str:
+def _verdict(row: Any) -> str:
     if row.p_adjusted <= ALPHA:
         return "better" if row.delta < 0 else "worse"
     return "equivalent" if row.p_equivalent <= ALPHA else "inconclusive"

@@ -44,9 +44,9 @@ def arm_table(results: Results) -> Table:
     columns["Verdict"] = [_verdict(row, first=index == 0) for index, row in enumerate(rows)]
     if on_val and arms["test_mean"].notna().any():
         columns["Test error %"] = [_spread(row["test_mean"], row["test_sd"]) for row in rows]
-    for measure, title, digits in (("train_error", "Train error %", 2), ("step_ms", "Step ms", 1)):
+    for measure, title in (("train_error", "Train error %"), ("step_ms", "Step ms")):
         if measure in arms:
-            columns[title] = [fixed(value, digits) for value in arms[measure]]
+            columns[title] = [_spread(row[measure], row[f"{measure}_sd"]) for row in rows]
     if "published" in arms:
         columns["Published"] = [
             value if isinstance(value, str) else fixed(value) for value in arms["published"]
@@ -120,12 +120,12 @@ def outlook(results: Results) -> Iterator[str]:
             hint = "" if spec["margin"] else "; set ablation.margin to test for equivalence"
             yield f"{arm.arm}: {MOST_SEEDS:,} seeds would not settle a difference like the one seen{hint}."
         else:
-            yield f"{arm.arm}: about {arm.seeds_needed:.0f} seeds would settle it, if the difference and spread seen hold."
+            yield f"{arm.arm}: about {arm.seeds_needed:.0f} seeds would settle it, if the estimates hold."
     if len(spec["tune_lr"]) > 1:
         tuned = _arms(results)
         edge = tuned.loc[tuned["lr"].isin([min(spec["tune_lr"]), max(spec["tune_lr"])]), "arm"]
         if len(edge):
-            yield f"The best rate lay at an end of tune_lr for: {', '.join(edge)}. A wider search may change the result."
+            yield f"The best rate lay at an end of tune_lr for: {', '.join(edge)}. A wider search may matter."
 
 
 def _changes_after_results(results: Results) -> Iterator[str]:

@@ -127,4 +127,5 @@ def audit(report: dict[str, Any]) -> None:
 def ready_made(kinds: dict[str, dict[str, str]]) -> None:
     for kind, items in kinds.items():
         title = kind.capitalize()
-        show(Table({title: list(items), "": list(items.values())}, left=[title, ""]))
+        width = max(map(len, items))
+        show(f"{title}:", (f"  {name:<{width}}  {text}" for name, text in items.items()), "")

@@ -148,4 +148,4 @@ def _yaml(resolved: dict[str, Any]) -> str:
 
 @cache
 def _vega() -> str:
-    return vl_convert.javascript_bundle()
+    return vl_convert.javascript_bundle(None)

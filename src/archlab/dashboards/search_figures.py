@@ -73,7 +73,7 @@ def curves(results: Results) -> Any:
     )
 
 
-_TOOLTIP = [
+_TOOLTIP: list[Any] = [
     "trial:N",
     "model:N",
     "state:N",

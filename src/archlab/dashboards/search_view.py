@@ -36,7 +36,8 @@ def setup(results: Results) -> str:
     epochs = sorted({trial.planned_epochs for trial in results.record.trials}) or [trainer["epochs"]]
     length = plural(epochs[0], "epoch") if len(epochs) == 1 else f"{epochs[0]} to {epochs[-1]} epochs"
     recipes = dict.fromkeys([trainer["recipe"], *results.manifest.resolved["other_trainers"]])
-    return f"{source} at {'x'.join(map(str, data['shape']))} ({images} images); recipe {' or '.join(recipes)}, {length}."
+    shape = "x".join(map(str, data["shape"]))
+    return f"{source} at {shape} ({images} images); recipe {' or '.join(recipes)}, {length}."
 
 
 def progress(results: Results) -> str:
@@ -46,7 +47,8 @@ def progress(results: Results) -> str:
     text += ": " * bool(len(states)) + ", ".join(f"{n:,} {state}" for state, n in states.items()) + "."
     if saved := results.seconds_saved:
         spent = results.trials["seconds"].sum()
-        text += f" Training took {duration(spent)}; pruning saved about {duration(saved)} ({saved / (saved + spent):.0%})."
+        share = saved / (saved + spent)
+        text += f" Training took {duration(spent)}; pruning saved about {duration(saved)} ({share:.0%})."
     return text
 
 

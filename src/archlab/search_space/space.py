@@ -112,13 +112,14 @@ class Space:
             with under(entry.position):
                 if fault := self._fault(entry):
                     raise fault
-                for knob, domain in entry.domains.items():
-                    if not any(knob in knobs for knobs in self._some(entry)):
-                        notes.append(
-                            f"space[{entry.position}].{knob} has no effect with the other knobs there"
-                        )
-                    elif isinstance(domain, Choice) and domain.count > 1:
-                        self._check_choices(entry, knob, domain)
+                used = [knob for knob in entry.domains if any(knob in knobs for knobs in self._some(entry))]
+                misfits = [misfit for knob in used for misfit in self._misfits(entry, knob)]
+                if misfits:  # a value that is at fault itself says more than one that lacks a partner
+                    raise min(misfits, key=lambda misfit: "fits no combination" in misfit.message)
+            idle = (knob for knob in entry.domains if knob not in used)
+            notes += [
+                f"space[{entry.position}].{knob} has no effect with the other knobs there" for knob in idle
+            ]
         return notes
 
     def check_budgets(self) -> None:
@@ -138,15 +139,17 @@ class Space:
             f"max_{measure}",
         )
 
-    def _check_choices(self, entry: Entry, knob: str, choice: Choice) -> None:
-        for value in choice:
-            fault = self._fault(replace(entry, domains={**entry.domains, knob: Choice((value,))}), knob)
-            if fault:
-                raise (
+    def _misfits(self, entry: Entry, knob: str) -> Iterator[InputError]:
+        """The first listed value of a knob that can't be built with any values of the others."""
+        domain = entry.domains[knob]
+        for value in domain if isinstance(domain, Choice) and domain.count > 1 else ():
+            if fault := self._fault(replace(entry, domains={**entry.domains, knob: Choice((value,))}), knob):
+                yield (
                     fault
                     if fault.where == (knob,)
                     else InputError(f"{value} fits no combination: {fault}", knob)
                 )
+                return
 
     def _fault(self, entry: Entry, needing: str = "family") -> InputError | None:
         """The first fault among the entry's combinations that use this knob, if all of them have one."""
@@ -179,7 +182,7 @@ class Space:
         return Entry(family, {k: domains[k] for k in self.resolver.order(family) if k in domains}, position)
 
     def _choose(self, entry: Entry, pick: Pick) -> Knobs:
-        knobs = {"family": entry.family}
+        knobs: Knobs = {"family": entry.family}
         for knob, domain in entry.domains.items():
             if self.resolver.is_active(knob, knobs):
                 knobs[knob] = domain.at(0) if domain.count == 1 else pick(knob, domain)

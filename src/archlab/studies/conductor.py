@@ -2,14 +2,13 @@
 
 import re
 from collections import Counter, deque
-from collections.abc import Callable
 from typing import Any, Protocol
 
 from archlab.errors import StudyError
 from archlab.search_space.candidates import Candidate
 from archlab.studies.job import Job, Report
 from archlab.studies.record import Metrics, Record, State, Trial
-from archlab.studies.schedule import Proposal, Schedule
+from archlab.studies.schedule import Schedule
 from archlab.studies.shelf import Shelf
 from archlab.studies.study import Study
 
@@ -26,24 +25,15 @@ class Conductor:
     """A trial takes one slot of the cluster, or more (its `share`) after running out of memory."""
 
     def __init__(
-        self, study: Study, record: Record, shelf: Shelf, schedule: Callable[[], Schedule], watcher: Watcher
+        self, study: Study, record: Record, shelf: Shelf, schedule: Schedule, watcher: Watcher
     ) -> None:
         self.study, self.record, self.shelf, self.watcher = study, record, shelf, watcher
-        untrained = not any(trial.epochs for trial in record.trials)
-        for trial in record.trials:
-            if trial.state == "failed" and (study.arms or untrained):
-                record.set_state(trial, "interrupted")
-        self.schedule = schedule()
+        self.schedule = schedule
         self.waiting = deque(trial for trial in record.trials if not trial.ended)
-        self.proposal: Proposal | None = None
         self.running: dict[int, Job] = {}
         self.shares: dict[int, int] = {}
         self.losses: Counter[int] = Counter()
         self.failures: list[Trial] | None = []  # None once any trial has ended otherwise
-
-    def has_work(self) -> bool:
-        self.proposal = self.proposal or (None if self.waiting else self.schedule.propose())
-        return bool(self.waiting or self.proposal)
 
     def share(self, number: int) -> int:
         return self.shares.get(number, 1)
@@ -59,8 +49,7 @@ class Conductor:
             trial = self.waiting.popleft()
             self.record.set_state(trial, "running")
             return self._start(trial, self.study.resolver.resolve(trial.knobs), threads, resumes=True)
-        proposal, self.proposal = self.proposal or self.schedule.propose(), None
-        if proposal is None:
+        if (proposal := self.schedule.propose()) is None:
             return None
         candidate = proposal.candidate
         trial = self.record.add(

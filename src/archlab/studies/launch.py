@@ -40,14 +40,6 @@ def folder_of(written: Written, runs: str | Path | None) -> Path:
     return manifests.folder_for(Path(runs or "runs"), name)
 
 
-def with_results(folder: Path) -> Manifest | None:
-    """The study in this folder, if it has trained at all. Until then it has nothing to keep apart."""
-    if not manifests.exists(folder):
-        return None
-    manifest = manifests.read(folder)
-    return manifest if any(trial.epochs for trial in Record(folder).trials) else None
-
-
 def launch(written: Written, folder: Path, address: str | None, command: str, view: View) -> None:
     """Everything that can refuse the study comes ahead of the first write to its folder."""
     with (
@@ -56,32 +48,52 @@ def launch(written: Written, folder: Path, address: str | None, command: str, vi
         full_disk_explained(),
         ExitStack() as stack,
     ):
-        existed = manifests.exists(folder)
-        if existed:
-            manifests.read(folder)
-            stack.enter_context(records.locked(folder))
-        earlier = with_results(folder)
-        study = resolve(written, earlier)
+        earlier = manifests.read(folder) if manifests.exists(folder) else None
         if earlier:
-            resuming.check_settings(study, earlier)
-        dataset = _prepare(study, earlier, view)
-        if not existed:
-            _create(folder)
             stack.enter_context(records.locked(folder))
-            if manifests.exists(folder):
-                raise records.Busy(
-                    f"another `archlab run` has just made {folder}; run this again to go on with it"
-                )
+        past = Record(folder).trials
+        # A study that has yet to finish an epoch has no results to keep apart from new ones.
+        binding = earlier if any(trial.epochs for trial in past) else None
+        study = resolve(written, binding)
+        if binding:
+            resuming.check_settings(study, binding)
+        dataset = _prepare(study, binding, view)
         uri = tracking_uri(study.spec.tracking.uri)
-        manifest = resuming.describe(study, dataset, uri, earlier or _restarted(folder, study, dataset))
-        for note in manifest.notes:
+        for note in (*dataset.notes, *study.notes):
             view.note(note)
+        ray = stack.enter_context(ExitStack())
+        cluster = None
+        if sum(t.state in ("complete", "pruned", "diverged") for t in past) < max(study.trials, len(past)):
+            from archlab.studies.ray import tuning
+
+            cluster = ray.enter_context(tuning.connect(study, address, view.note))
+        del past
+
+        if not earlier:
+            _claim(folder, stack)
+        elif not binding:
+            earlier = _restarted(folder, earlier, study, dataset)
+        manifest = resuming.describe(study, dataset, uri, earlier)
         manifests.write(folder, manifest)
         record = stack.enter_context(records.writing(folder))
         stack.enter_context(mirrored(record, manifest, uri, view.note))
         stack.callback(record.interrupt_running)
+        stack.callback(ray.close)  # the workers stop first
         record.launch(**provenance.of_launch(study, record, command))
-        _train(study, dataset, record, manifest, address, view, interrupted)
+        shelf = Shelf(record, manifest.size_objective)
+        shelf.tidy()
+        conductor = Conductor(study, record, shelf, _schedule(study, dataset, record), view)
+        view.begin(conductor, manifest)
+        if cluster:
+            cluster.run(conductor, dataset, interrupted)
+            shelf.tidy()
+        if study.space and len(record.trials) < study.trials:
+            how = (
+                "is used up"
+                if study.space.enumerable
+                else "seems used up: many draws in a row gave nothing new"
+            )
+            view.note(f"the space {how}, after {len(record.trials)} of the {study.trials} trials asked for")
 
 
 def _prepare(study: Study, earlier: Manifest | None, view: View) -> data.Dataset:
@@ -98,20 +110,19 @@ def _prepare(study: Study, earlier: Manifest | None, view: View) -> data.Dataset
     return dataset
 
 
-def _create(folder: Path) -> None:
+def _claim(folder: Path, stack: ExitStack) -> None:
+    """Make and lock a new study's folder."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
+    except (PermissionError, FileExistsError, NotADirectoryError) as error:
         raise InputError(f"{folder} can't be made ({error.strerror}); choose another --dir") from None
-    if any(not path.name.startswith(".") and path.name != manifests.FILE for path in folder.iterdir()):
+    stack.enter_context(records.locked(folder))
+    if any(not path.name.startswith(".") for path in folder.iterdir()):
         raise InputError(f"{folder} holds other files; choose another name or --dir")
 
 
-def _restarted(folder: Path, study: Study, dataset: data.Dataset) -> Manifest | None:
+def _restarted(folder: Path, earlier: Manifest, study: Study, dataset: data.Dataset) -> Manifest | None:
     """Of a study that never finished an epoch: its manifest if nothing has changed, or else a clean slate."""
-    if not manifests.exists(folder):
-        return None
-    earlier = manifests.read(folder)
     with suppress(InputError):
         resuming.check_settings(study, earlier)
         resuming.check_data(dataset, earlier)
@@ -121,41 +132,18 @@ def _restarted(folder: Path, study: Study, dataset: data.Dataset) -> Manifest | 
     return None
 
 
-def _train(
-    study: Study,
-    dataset: data.Dataset,
-    record: Record,
-    manifest: Manifest,
-    address: str | None,
-    view: View,
-    interrupted: threading.Event,
-) -> None:
-    def schedule() -> Schedule:
-        if study.spec.ablation:
-            return Ablation(study.spec.ablation, study.arms, study.resolver, record.trials)
-        from archlab.studies.search import Search
+def _schedule(study: Study, dataset: data.Dataset, record: Record) -> Schedule:
+    """Failed trials get another try where the study can't do without them."""
+    if study.arms or not any(trial.epochs for trial in record.trials):
+        for trial in record.trials:
+            if trial.state == "failed":
+                record.set_state(trial, "interrupted")
+    if study.spec.ablation:
+        return Ablation(study.spec.ablation, study.arms, study.resolver, record.trials)
+    from archlab.studies.search import Search
 
-        assert study.space
-        return Search(study.spec.search, study.space, record.trials, len(dataset.val))
-
-    shelf = Shelf(record, manifest.size_objective)
-    shelf.tidy()
-    conductor = Conductor(study, record, shelf, schedule, view)
-    view.begin(conductor, manifest)
-    if conductor.has_work():
-        from archlab.studies.ray.tuning import run_trials
-
-        run_trials(conductor, dataset, address, interrupted)
-        shelf.tidy()
-    else:
-        view.note("there is nothing new to train")
-    if study.space and len(record.trials) < study.spec.search.trials:
-        how = (
-            "is used up" if study.space.enumerable else "seems used up: many draws in a row gave nothing new"
-        )
-        view.note(
-            f"the space {how}, after {len(record.trials)} of the {study.spec.search.trials} trials asked for"
-        )
+    assert study.space
+    return Search(study.spec.search, study.space, record.trials, len(dataset.val))
 
 
 @contextmanager

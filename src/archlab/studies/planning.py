@@ -44,7 +44,7 @@ def plan(study: Study, time: bool) -> Plan:
             }
             for arm in study.arms
         ]
-        trials = len(rows) * (len(spec.ablation.seeds) + len(spec.ablation.tune_lr))
+        trials = study.trials
     else:
         assert study.space
         survey = study.space.survey()

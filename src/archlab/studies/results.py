@@ -134,6 +134,7 @@ class Results:
         complete = self.trials[self.trials["state"] == "complete"]
         for measure in complete.columns.intersection(["train_error", "step_ms"]):
             table[measure] = table["arm"].map(complete.groupby("arm")[measure].mean())
+            table[f"{measure}_sd"] = table["arm"].map(complete.groupby("arm")[measure].std())
         return table[[*_ABLATION_COLUMNS, *table.columns.difference(_ABLATION_COLUMNS, sort=False)]]
 
     @cached_property

@@ -20,6 +20,7 @@ _FREE: set[Where] = {
     ("recipes",),
     ("data", "source"),
     ("data", "root"),
+    ("data", "flip"),
     ("search", "trials"),
     *(("ablation", key) for key in ("vary", "arms", "components", "design", "seeds", "margin", "published")),
 }
@@ -74,6 +75,10 @@ def check_settings(study: Study, earlier: Manifest) -> None:
 
 
 def check_data(dataset: Dataset, earlier: Manifest) -> None:
+    if dataset.flip != earlier.data["flip"]:
+        raise InputError(
+            f"this study has results with flip: {earlier.data['flip']}. {_WAY_OUT}", "data", "flip"
+        )
     if dataset.fingerprint != earlier.data["fingerprint"]:
         raise InputError(
             f"the images or labels have changed since this study started. {_WAY_OUT}", "data", "source"

@@ -47,6 +47,7 @@ class Shelf:
         """Clear up after a driver that was killed."""
         for path in self.record.folder.rglob(f".*{PARTIAL}"):
             path.unlink()
+        self.front = []
         for trial in self.record.trials:
             if trial.ended:
                 self.settle(trial)

@@ -29,6 +29,13 @@ class Study:
     resolved: dict[str, Any]  # every setting that can affect a result, with no default left to look up
     notes: list[str]
 
+    @property
+    def trials(self) -> int:
+        design = self.spec.ablation
+        return (
+            len(self.arms) * (len(design.seeds) + len(design.tune_lr)) if design else self.spec.search.trials
+        )
+
 
 def resolve(written: Written, earlier: Manifest | None = None) -> Study:
     """Check everything that needs no training. Defaults come from `earlier`, the same study's last launch."""
@@ -120,7 +127,7 @@ def _name_families(spec: StudySpec, base: Path) -> dict[str, type[nets.Network]]
     for where, knobs in _knob_sets(spec):
         if isinstance(knobs.get("trainer"), dict):
             knobs |= {TRAINER + key: value for key, value in knobs.pop("trainer").items()}
-        if "model" in knobs and where[1] != "vary":
+        if "model" in knobs and "family" not in knobs and where[1] != "vary":
             with under(*where, "model"):
                 _spell_out_model(knobs, whole=where[1] == "arms")
         many = where[0] == "space" or where[1] == "vary"
@@ -136,8 +143,6 @@ def _name_families(spec: StudySpec, base: Path) -> dict[str, type[nets.Network]]
 
 def _spell_out_model(knobs: Knobs, whole: bool) -> None:
     """`model: wrn-28-10` stands for its family and knobs; in an arm, for all, so none is the baseline's."""
-    if "family" in knobs:
-        raise InputError("a published name already says the family; keep `model` or `family`")
     network = nets.named(str(knobs.pop("model")))
     knobs |= {"family": network.family} | (vars(network) if whole else network.knobs()) | knobs
 

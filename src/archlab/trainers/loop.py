@@ -33,7 +33,9 @@ class Training:
         self.recipe, self.device = recipe, torch.device(device)
         self.model = network.build(Task(source.shape, len(source.classes)), recipe.init)
         self.model.to(self.device, memory_format=self.model.memory_format)  # type: ignore[call-overload]
-        self.norms = [(m, m.momentum) for m in self.model.modules() if isinstance(m, nn.BatchNorm2d) and m.momentum]
+        self.norms = [
+            (m, m.momentum) for m in self.model.modules() if isinstance(m, nn.BatchNorm2d) and m.momentum
+        ]
         self.optimizer = optimizers.build(self.model, recipe)
         self.batches = Batches(source, recipe, seed, self.device, self.model.memory_format)
         self.steps = recipe.epochs * self.batches.per_epoch

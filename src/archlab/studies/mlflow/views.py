@@ -30,4 +30,5 @@ def final_key(metric: str) -> str:
 
 
 def link(server: str, experiment: str) -> str:
-    return f"{server}/#/experiments/{experiment}/runs?workflowType=machine_learning&compareRunsMode=CHART&viewStateShareKey={KEY}"
+    query = f"workflowType=machine_learning&compareRunsMode=CHART&viewStateShareKey={KEY}"
+    return f"{server}/#/experiments/{experiment}/runs?{query}"

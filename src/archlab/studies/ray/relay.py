@@ -45,6 +45,7 @@ class Driver:
 
     def __getattr__(self, function: str) -> Callable[..., Any]:
         def call(*arguments: Any) -> Any:
+            answer: Any
             [answer] = ray.get(self._relay.call.remote([ray.put((function, arguments))]))
             return answer and ray.get(answer)
 
@@ -58,12 +59,13 @@ def serving(
     """Yields the name by which workers find these functions. One that raises leaves its caller waiting."""
     name = f"archlab-{uuid.uuid4().hex}"
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
-    options = {"num_cpus": 0, "max_restarts": -1, "max_task_retries": -1, "max_concurrency": 10_000}
-    relay: Any = ray.remote(**options)(_Relay).options(name=name, scheduling_strategy=here).remote()
+    actor: Any = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1)(_Relay)
+    relay = actor.options(name=name, scheduling_strategy=here, max_concurrency=10_000).remote()
     closing = threading.Event()
 
     def serve() -> None:
-        ticket, answer = "", None
+        ticket = ""
+        answer: object = None
         while not closing.is_set():
             ticket, [request] = ray.get(relay.exchange.remote(ticket, [answer]))
             answer = None

@@ -5,8 +5,9 @@ import re
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from archlab.studies.job import Report
 from archlab.studies.ray import capacity, relay
 from archlab.studies.ray.connection import connected, environment
 from archlab.studies.ray.worker import Worker
+from archlab.studies.study import Study
 
 RECOUNT_SECONDS = 2
 MAX_RESTARTS = 5
@@ -38,17 +40,32 @@ class _Leave(BaseException):
     """Leaves Tune's loop at once. On an ordinary exception it would wait for every running epoch."""
 
 
-def run_trials(
-    conductor: Conductor, dataset: Dataset, address: str | None, interrupted: threading.Event
-) -> None:
-    """Run until the conductor has nothing left."""
-    with connected(address) as ours, environment(_TUNE_SETTINGS), tempfile.TemporaryDirectory() as scratch:
+@dataclass(frozen=True)
+class Cluster:
+    slot: capacity.Slot
+    ours: bool
+
+    def run(self, conductor: Conductor, dataset: Dataset, interrupted: threading.Event) -> None:
+        """Run trials until the conductor has none left."""
+        session = _Session(conductor, self.slot, interrupted)
+        with (
+            environment(_TUNE_SETTINGS),
+            tempfile.TemporaryDirectory() as scratch,
+            relay.serving(_served(conductor, dataset), session.errors.append) as session.driver,
+        ):
+            session.run(scratch, tidy=not self.ours)
+
+
+@contextmanager
+def connect(study: Study, address: str | None, note: Callable[[str], None]) -> Iterator[Cluster]:
+    """A Ray that has been checked to be able to run this study's trials."""
+    with connected(address) as ours:
         is_cluster = bool(address) or not ours
-        session = _Session(conductor, is_cluster, interrupted)
+        with under("resources"):
+            slot = capacity.choose_slot(study.spec.resources, capacity.nodes(), study.trials, is_cluster)
         if is_cluster:
-            capacity.check_versions(conductor.watcher.note)
-        with relay.serving(_served(conductor, dataset), session.errors.append) as session.driver:
-            session.run(scratch, tidy=not ours)
+            capacity.check_versions(note)
+        yield Cluster(slot, ours)
 
 
 def _served(conductor: Conductor, dataset: Dataset) -> dict[str, Any]:
@@ -72,12 +89,10 @@ def _served(conductor: Conductor, dataset: Dataset) -> dict[str, Any]:
 class _Session:
     """One connection's share of a study. A trial that lost its worker comes back as a new Tune trial."""
 
-    def __init__(self, conductor: Conductor, is_cluster: bool, interrupted: threading.Event) -> None:
-        self.conductor, self.interrupted = conductor, interrupted
+    def __init__(self, conductor: Conductor, slot: capacity.Slot, interrupted: threading.Event) -> None:
+        self.conductor, self.slot, self.interrupted = conductor, slot, interrupted
         self.resources = conductor.study.spec.resources
         self.nodes, self.counted = capacity.nodes(), time.monotonic()
-        with under("resources"):
-            self.slot = capacity.choose_slot(self.resources, self.nodes, conductor.schedule.total, is_cluster)
         self.told: set[str] = set()
         self.slots = self._count_slots()
         self.driver = ""

@@ -1,0 +1,91 @@
+"""Through the Python API, on real Ray."""
+
+import os
+from pathlib import Path
+
+import pytest
+import ray
+from torch import nn
+
+import archlab
+from archlab import nets
+from archlab.studies.ray.connection import connected
+
+SMALLEST = {
+    "wrn": {"depth": 10, "k": 0.5, "se": True, "stochastic_depth": 0.1},
+    "resnet": {"depth": 8, "k": 0.5},
+    "resnext": {"depth": 11, "k": 0.125, "cardinality": 2, "group_width": 4},
+    "densenet": {"depth": 10, "growth_rate": 8, "bottleneck": True, "save_memory": True},
+    "dpn": {"depth": 11, "k": 0.25, "cardinality": 2, "growth_rate": 4},
+    "nasnet": {"cells": 1, "filters": 4, "drop_path": 0.1, "auxiliary_weight": 0.4},
+    "capsnet": {
+        "channels": 16,
+        "primary_capsules": 4,
+        "trainer.optimizer": "adam",
+        "trainer.lr": 0.01,
+        "trainer.weight_decay": 0,
+    },
+    "torchvision": {"model": "shufflenet_v2_x0_5", "trainer.lr": 0.03},
+}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def callers_own_ray():
+    with connected(None):
+        yield
+
+
+def test_every_family_learns_real_images(runs):
+    def perceptron(shape, classes, *, width=32):
+        return nn.Sequential(
+            nn.Flatten(),
+            nn.Linear(shape[0] * shape[1] * shape[2], width),
+            nn.ReLU(),
+            nn.Linear(width, classes),
+        )
+
+    assert set(SMALLEST) == set(nets.FAMILIES)
+    space = [{"family": name, **knobs} for name, knobs in SMALLEST.items()] + [{"family": perceptron}]
+    study = {
+        "data": {"source": "digits", "train_size": 960},
+        "space": space,
+        "diagnostics": ["train_error", "responses"],
+    }
+    study |= {
+        "trainer": {"epochs": 4, "batch_size": 32, "crop": "none"},
+        "search": {"trials": 9, "pruner": "none"},
+    }
+    trials = archlab.run(study, dir=runs).trials
+    assert set(trials["family"]) == {*SMALLEST, "perceptron"}
+    assert (trials["test_error"] < 45).all(), trials[["model", "state", "test_error"]]
+    assert ray.is_initialized()
+
+
+def test_the_documented_own_family_runs(runs):
+    study = Path(__file__).parents[2] / "examples" / "own_family" / "study.yaml"
+    assert archlab.run(study, dir=runs, set={"search.trials": 3}).front["val_error"].min() < 45
+
+
+def test_a_crash_and_a_dying_worker_cost_only_their_own_trials(runs, tmp_path):
+    marker = tmp_path / "died"
+
+    def fragile(shape, classes, *, fault="none"):
+        class Net(nn.Linear):
+            def forward(self, images):
+                if not images.is_meta and fault == "raises":
+                    raise ArithmeticError("no good")
+                if not images.is_meta and fault == "dies once" and not marker.exists():
+                    marker.touch()
+                    os._exit(1)
+                return super().forward(images.flatten(1))
+
+        return Net(64, classes)
+
+    space = {"family": fragile, "fault": ["none", "raises", "dies once"]}
+    trials = archlab.run(
+        {"data": "digits", "trainer": {"epochs": 2}, "space": space}, dir=runs
+    ).trials.set_index("fault")
+    assert trials["state"].to_dict() == {"none": "complete", "raises": "failed", "dies once": "complete"}
+    assert trials.loc["raises", "failure"] == "ArithmeticError: no good"
+    assert trials.loc["dies once", "val_error"] == trials.loc["none", "val_error"]
+    assert marker.exists()

@@ -1,0 +1,90 @@
+import math
+
+import pytest
+
+import archlab
+from archlab import InputError
+from archlab.dashboards import ablation_view
+from tests.helpers import ablation, mlflow_runs
+
+
+def caption(results):
+    return ablation_view.arm_table(results).caption
+
+
+def summaries(runs):
+    _, client = mlflow_runs(runs, "a")
+    found = client.search_runs([client.get_experiment_by_name("a").experiment_id], "tags.summary_of LIKE '%'")
+    return sorted((run.data.tags["summary_of"], run.data.metrics["arm_n"]) for run in found)
+
+
+def test_arms_share_seeds_run_seed_by_seed_and_are_never_pruned(simulated, runs):
+    simulated.error = lambda job, epoch: 10 + job.seed / 100 + 30 * (job.network.k > 0.25)
+    results = archlab.run(ablation(vary={"k": [0.5, 1]}), dir=runs)
+    assert list(results.trials["seed"]) == [0, 0, 0, 1, 1, 1, 2, 2, 2]
+    assert set(results.trials["state"]) == {"complete"}
+    assert results.ablation["delta"].tolist() == pytest.approx([0, 30, 30])
+    assert list(results.ablation["verdict"][1:]) == ["worse", "worse"]
+    assert len(list((runs / "a" / "weights").iterdir())) == 9
+    assert "its 200 images leave the baseline's error uncertain by ±4.16" in caption(results)
+    assert summaries(runs) == [("baseline", 3), ("k=0.5", 3), ("k=1", 3)]
+
+
+def test_growing_trains_only_what_is_new_and_says_so(simulated, runs):
+    first = archlab.run(ablation(), dir=runs)
+    assert "added" not in caption(first).lower()
+    grown = archlab.run(ablation(vary={"k": [1, 0.5]}, seeds=4), dir=runs)
+    assert simulated.started == list(range(12))
+    assert list(grown.ablation["n"]) == [4, 4, 4]
+    assert "Seeds were added (3 to 4) after 6 results had been seen" in caption(grown)
+    assert "Added after 6 results had been seen: k=1." in caption(grown)
+    assert summaries(runs) == [("baseline", 4), ("k=0.5", 4), ("k=1", 4)]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"ablation.seeds": 2}, r"\[2\] were dropped"),
+        ({"ablation.arms.x.k": 2}, "ablation.arms.x.k: .*1.0, but now has 2.0"),
+        ({"ablation.arms.x": {"k": 1, "trainer.lr": 0.5}}, "arms.x.trainer.lr"),
+        ({"ablation.arms.x": None}, "ablation.arms.x"),
+        ({"ablation.baseline.depth": 16}, "baseline.depth"),
+    ],
+)
+def test_arms_and_seeds_cannot_be_changed_or_dropped(simulated, runs, change, message):
+    study = ablation(arms={"x": {"k": 1}, "y": {"k": 0.5}})
+    archlab.run(study, dir=runs)
+    with pytest.raises(InputError, match=message):
+        archlab.run(study, dir=runs, set=change)
+
+
+def test_each_arm_gets_its_own_best_rate_from_another_seed(simulated, runs):
+    simulated.error = lambda job, epoch: (
+        5 + abs(math.log(job.recipe.lr / (0.4 * job.network.k))) + job.seed % 7 / 9
+    )
+    results = archlab.run(ablation(vary={"k": [0.5]}, tune_lr=[0.05, 0.1, 0.2]), dir=runs)
+    assert results.ablation[["lr", "n"]].to_numpy().tolist() == [[0.1, 3], [0.2, 3]]
+    tuning = results.trials[results.trials["arm"].isna()]
+    assert len(tuning) == 6
+    assert not set(tuning["seed"]) & {0, 1, 2}
+    assert any("an end of tune_lr for: k=0.5" in line for line in ablation_view.outlook(results))
+
+
+def test_with_no_validation_data_arms_are_compared_on_test(inline, runs):
+    results = archlab.run(
+        ablation(), dir=runs, set={"data.val_size": 0, "diagnostics": ["train_error", "gradients"]}
+    )
+    assert set(results.ablation["metric"]) == {"test_error"}
+    assert results.ablation["mean"].equals(results.ablation["test_mean"])
+    assert results.trials["val_error"].isna().all()
+    assert results.ablation["train_error"].notna().all()
+    assert set(results.layers["measure"]) == {"initial_gradients", "gradients"}
+    assert "compared on test data" in caption(results)
+
+
+def test_a_factorial_has_effects(simulated, runs):
+    simulated.error = lambda job, epoch: 10 + job.seed / 10 + 8 * job.network.k + 3 * (job.network.depth > 10)
+    effects = archlab.run(ablation(design="factorial", vary={"k": [0.5], "depth": [16]}), dir=runs).effects
+    assert dict(zip(effects["term"], effects["delta"], strict=True)) == pytest.approx(
+        {"k=0.5": 2, "depth=16": 3, "k=0.5 x depth=16": 0}
+    )
