@@ -23,7 +23,8 @@ class Foreign(Classifier):
             self.train()
 
     def forward(self, x: Tensor) -> Tensor:
-        scores = self.body(x)
+        # A grey batch can pass for contiguous with channels-last strides, which convs would then follow.
+        scores = self.body(x.flatten(1).unflatten(1, x.shape[1:]))
         if not isinstance(scores, Tensor) or scores.shape != (x.shape[0], self.classes):
             got = f"shape {tuple(scores.shape)}" if isinstance(scores, Tensor) else type(scores).__name__
             raise FamilyError(f"its module returns {got}, not scores of shape {(len(x), self.classes)}")

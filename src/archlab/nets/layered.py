@@ -4,7 +4,9 @@ from abc import abstractmethod
 from collections.abc import Hashable
 from functools import lru_cache
 from hashlib import blake2b
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+from pydantic import model_validator
 
 from archlab.nets.layers import Chain, Layer
 from archlab.nets.network import Init, Network, Size, Stage, Task
@@ -22,6 +24,15 @@ class Part(NamedTuple):
 
 
 class Layered(Network):
+    @abstractmethod
+    def _plan(self) -> object:
+        """How often each stage repeats its block; an InputError if the knobs can't go together."""
+
+    @model_validator(mode="after")
+    def _can_exist(self) -> Self:
+        self._plan()
+        return self
+
     @abstractmethod
     def parts(self, classes: int) -> list[Part]:
         """The one description that gives the counts, the identity and the module."""

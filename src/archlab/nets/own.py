@@ -47,9 +47,9 @@ class Own(Traced):
         fields = type(self).model_fields
         return {k: v for k, v in vars(self).items() if v is not None or fields[k].default is not None}
 
-    def explain_failure(self, error: Exception, task: Task) -> Exception:
+    def explain_failure(self, error: Exception, task: Task) -> InputError | None:
         if isinstance(error, InputError) and not isinstance(error, FamilyError):
-            return error
+            return None
         return FamilyError(f"{self.name} fails on {'x'.join(map(str, task.shape))} images: {_told(error)}")
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from functools import lru_cache
 
+from archlab.errors import InputError
 from archlab.nets.network import Network, Size, Stage, Task
 
 
@@ -16,9 +17,9 @@ class Traced(Network):
     def identity(self, task: Task) -> Hashable:
         return self.family, self.code_digest, *self.knobs().items()
 
-    def explain_failure(self, error: Exception, task: Task) -> Exception:
-        """What to raise when the module fails to run on the task's images."""
-        return error
+    def explain_failure(self, error: Exception, task: Task) -> InputError | None:
+        """What to tell the user when the module fails on the task's images, if the error itself won't do."""
+        return None
 
 
 @lru_cache(maxsize=4096)
@@ -28,4 +29,6 @@ def _traced(network: Traced, task: Task) -> tuple[Size, list[Stage]]:
     try:
         return trace(network, task)
     except Exception as error:
-        raise network.explain_failure(error, task) from error.__cause__
+        if explained := network.explain_failure(error, task):
+            raise explained from error
+        raise

@@ -126,7 +126,7 @@ class Reach:
         self.modules |= {module} if own and module else set()
 
         if isinstance(value, ModuleType):
-            return self._read({name: v for name, v in vars(value).items() if not name.startswith("__")})
+            return self._read(_members(value))
         if isinstance(value, FunctionType):
             value = inspect.unwrap(value) if is_library(value.__code__.co_filename) else value
         if not isinstance(value, FunctionType):
@@ -155,7 +155,13 @@ class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, _Cached) and _is_own(inspect.getmodule(obj)):  # these pickle only by name
             return functools.cache, (obj.__wrapped__,)
+        if _is_own(obj):  # filled after it is made, since a package and its modules refer to each other
+            return ModuleType, (obj.__name__,), _members(obj)
         return super().reducer_override(obj)
+
+
+def _members(module: ModuleType) -> dict[str, Any]:
+    return {name: value for name, value in vars(module).items() if not name.startswith("__")}
 
 
 def _names(code: CodeType) -> list[str]:

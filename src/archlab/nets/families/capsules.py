@@ -40,12 +40,18 @@ def margin_loss(lengths: Tensor, present: Tensor) -> Tensor:
     return losses.sum(1).mean()
 
 
+def _conv(channels: int, width: int, kernel: int, stride: int = 1) -> nn.Conv2d:
+    conv = nn.Conv2d(channels, width, kernel, stride)
+    nn.init.kaiming_normal_(conv.weight)
+    return conv
+
+
 class PrimaryCapsules(nn.Module):
     """Each capsule is `dim` channels of one position."""
 
     def __init__(self, channels: int, capsules: int, dim: int, kernel: int) -> None:
         super().__init__()
-        self.conv = nn.Conv2d(channels, capsules * dim, kernel, stride=2)
+        self.conv = _conv(channels, capsules * dim, kernel, stride=2)
         self.dim = dim
 
     def forward(self, x: Tensor) -> Tensor:
@@ -55,7 +61,9 @@ class PrimaryCapsules(nn.Module):
 class ClassCapsules(nn.Module):
     def __init__(self, inputs: int, input_dim: int, classes: int, dim: int, rounds: int) -> None:
         super().__init__()
-        self.weight = nn.Parameter(0.1 * torch.randn(inputs, input_dim, classes * dim))
+        # Squash has no gradient near zero, so the first sum of votes is given a length of about 1/2.
+        deviation = 0.5 * classes / (inputs * dim) ** 0.5
+        self.weight = nn.Parameter(deviation * torch.randn(inputs, input_dim, classes * dim))
         self.classes, self.rounds = classes, rounds
 
     def forward(self, x: Tensor) -> Tensor:
@@ -70,7 +78,7 @@ class CapsuleClassifier(Classifier):
         kernel, (channels, *sides) = net.kernel_for(task), task.shape
         inputs = net.primary_capsules * prod((side - 2 * kernel + 1) // 2 + 1 for side in sides)
         parts = OrderedDict[str, nn.Module](
-            stem=nn.Sequential(nn.Conv2d(channels, net.channels, kernel), nn.ReLU(inplace=True)),
+            stem=nn.Sequential(_conv(channels, net.channels, kernel), nn.ReLU(inplace=True)),
             primary=PrimaryCapsules(net.channels, net.primary_capsules, net.primary_dim, kernel),
             classes=ClassCapsules(inputs, net.primary_dim, task.classes, net.class_dim, net.routings),
         )

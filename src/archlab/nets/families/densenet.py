@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Collection
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from archlab.nets import knobs
 from archlab.nets.blocks import NORM_RELU, Style, stage, stem
@@ -47,11 +47,6 @@ class DenseNet(Layered):
     dropout_rate: knobs.DropoutRate = 0.3
     save_memory: bool = False
     """Recompute each layer in the backward pass: the same results, in less memory and more time."""
-
-    @model_validator(mode="after")
-    def _can_exist(self) -> Self:
-        self._plan()
-        return self
 
     def _plan(self) -> tuple[int, ...]:
         if self.layout == "imagenet":

@@ -2,9 +2,7 @@
 
 import re
 from collections.abc import Collection
-from typing import Annotated, Any, NamedTuple, Self
-
-from pydantic import model_validator
+from typing import Annotated, Any, NamedTuple
 
 from archlab.nets import knobs
 from archlab.nets.blocks import RELU, Style, bottleneck, stage, stem
@@ -56,11 +54,6 @@ class DPN(Layered):
     se: knobs.Excitation = False
     se_reduction: knobs.Reduction = 16
     stochastic_depth: knobs.StochasticDepth = 0.0
-
-    @model_validator(mode="after")
-    def _can_exist(self) -> Self:
-        self._plan()
-        return self
 
     def _plan(self) -> Form:
         if self.layout == "imagenet":

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Collection, Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field
 
 from archlab.nets import knobs
 from archlab.nets.blocks import IMAGENET_BLOCKS, Blocks, Style, bottleneck
@@ -86,11 +86,6 @@ class ResNet(Layered):
     se: knobs.Excitation = False
     se_reduction: knobs.Reduction = 16
     stochastic_depth: Annotated[knobs.StochasticDepth, IF_RESIDUAL] = 0.0
-
-    @model_validator(mode="after")
-    def _can_exist(self) -> Self:
-        self._plan()
-        return self
 
     def _plan(self) -> tuple[int, ...]:
         if self.layout == "imagenet":

@@ -2,9 +2,7 @@
 
 import re
 from collections.abc import Collection
-from typing import Any, Self
-
-from pydantic import model_validator
+from typing import Any
 
 from archlab.nets import knobs
 from archlab.nets.blocks import IMAGENET_BLOCKS, Blocks, Style, bottleneck
@@ -34,11 +32,6 @@ class ResNeXt(Layered):
     se: knobs.Excitation = False
     se_reduction: knobs.Reduction = 16
     stochastic_depth: knobs.StochasticDepth = 0.0
-
-    @model_validator(mode="after")
-    def _can_exist(self) -> Self:
-        self._plan()
-        return self
 
     def _plan(self) -> tuple[int, ...]:
         if self.layout == "imagenet":

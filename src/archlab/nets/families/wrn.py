@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Collection
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field
 
 from archlab.errors import InputError
 from archlab.nets import knobs
@@ -55,11 +55,6 @@ class WRN(Layered):
     se: knobs.Excitation = False
     se_reduction: knobs.Reduction = 16
     stochastic_depth: knobs.StochasticDepth = 0.0
-
-    @model_validator(mode="after")
-    def _can_exist(self) -> Self:
-        self._plan()
-        return self
 
     def _plan(self) -> tuple[list[int], int, int]:
         """The kernels, the blocks per stage, and what one more block per stage adds to `depth`."""
