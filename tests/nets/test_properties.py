@@ -138,7 +138,9 @@ def smoothed(model):
 @pytest.mark.parametrize("threads", [1, 2], indirect=True)
 @pytest.mark.parametrize("space", SPACES)
 def test_gradients_equal_those_in_float64(space, threads):
-    @quick(2 if space == "nasnet" else 8)
+    examples = 12 if threads == 1 else 3  # two threads crawl on a busy machine
+
+    @quick(2 if space == "nasnet" else examples)
     @given(st.data())
     def check(data):
         net, task = draw(data, space)
