@@ -7,6 +7,7 @@ from typing import Any
 
 from archlab import catalog, nets
 from archlab.errors import InputError
+from archlab.search_space.candidates import trainable_size
 
 MAX_SIDE = 4096
 MAX_CLASSES = 1_000_000
@@ -48,6 +49,7 @@ def _shape(written: str | Sequence[int]) -> tuple[int, int, int]:
 
 
 def _speed(network: nets.Network, task: nets.Task) -> dict[str, Any]:
+    trainable_size(network, task)
     import torch
 
     from archlab.trainers import Recipe, timing

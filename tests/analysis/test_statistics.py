@@ -13,6 +13,7 @@ from statsmodels.stats.weightstats import ttost_ind
 from archlab.analysis.ablation import compare, effects
 from archlab.analysis.contrasts import Contrast, holm
 from archlab.analysis.front import front
+from benchmarks.intervals import simulate
 
 
 def runs(**arms):
@@ -112,3 +113,12 @@ def test_factorial_effects_agree_with_a_regression():
     expected = fit.params[["a", "b", "c", "a:b", "a:c", "b:c"]]
     assert found["delta"].tolist() == pytest.approx(expected.tolist())
     assert list(found.index[found["p_adjusted"] < 0.05]) == ["a=1", "b=1", "a=1 x b=1"]
+
+
+@pytest.mark.parametrize("seeds", [3, 5, 10])
+def test_intervals_cover_and_false_verdicts_are_rare_with_unequal_variances(seeds):
+    repeats = 1500
+    covered, false = simulate(seeds, (1, 0.5, 1, 2, 3), repeats)
+    error = math.sqrt(0.05 * 0.95 / repeats)
+    assert 0.94 <= covered <= 0.96 + (error if seeds == 3 else 0)
+    assert false <= 0.05 + 2 * error

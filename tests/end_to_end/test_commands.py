@@ -20,7 +20,7 @@ def test_plan_list_and_data():
     assert plan["trials"] == 3
     assert plan["seconds"] > 0
     assert all(word in cli("list")[1] for word in ("quickstart", "wrn-paper", "tiny", "growth_rate"))
-    assert "1,797" in cli("data", "digits")[1]
+    assert "1,438" in cli("data", "digits")[1]
 
 
 @pytest.mark.parametrize(
@@ -28,12 +28,12 @@ def test_plan_list_and_data():
     [
         (
             ["run", "study.yaml"],
-            "study.yaml:4: space[0].depth: a WRN with l=2 has depth 6n+4, so 20 can't be built; use 16 or 22",
+            "study.yaml:4: space[0].depth: a WRN with l=2 has depth 6n+4, so 20 can't be built",
         ),
         (["run", "quikstart"], "did you mean 'quickstart'"),
         (
             ["run", "quickstart", "--set", "resources.gpus_per_trial=1"],
-            "--set resources.gpus_per_trial: resources.gpus_per_trial: each trial asks for 1 GPU, but this machine has no GPU",
+            "resources.gpus_per_trial: each trial asks for 1 GPU, but this machine has no GPU",
         ),
         (["run", "quickstart", "--set", "resources.cpus_per_trial=9999"], "asks for 9999 CPUs"),
         (["run", "quickstart", "--address", "127.0.0.1:1"], "no Ray cluster answers there"),
@@ -53,7 +53,9 @@ def test_bad_input_exits_2_with_one_line_and_leaves_nothing(tmp_path, arguments,
 
 
 def test_planning_loads_no_heavy_library():
-    code = "import sys, archlab.cli; archlab.plan('wrn-block-types'); archlab.describe('wrn-28-10'); print(*sys.modules)"
+    code = (
+        "import sys, archlab.cli; archlab.plan('wrn-deepening'); archlab.describe('wrn'); print(*sys.modules)"
+    )
     loaded = set(
         subprocess.run(
             [sys.executable, "-c", code], capture_output=True, text=True, check=True

@@ -10,13 +10,12 @@ from archlab.trainers import Recipe, checkpoint
 from archlab.trainers.loop import Training
 from tests.helpers import cli, mlflow_runs
 
+COLUMNS = "trial,model,state,seed,epochs,params,macs,convs,val_error,test_error,seconds"
+
 
 def test_it_prunes_and_ends_with_a_front(quickstart):
     trials, front = (pd.read_csv(quickstart.folder / f"{name}.csv") for name in ("trials", "front"))
-    assert (
-        list(trials.columns[:11])
-        == ["trial", "model", "state", "seed", "epochs", "params", "macs", "convs", "val_error", "test_error", "seconds"]
-    )
+    assert ",".join(trials.columns[:11]) == COLUMNS
     assert set(trials["family"]) == {"wrn", "resnext", "densenet"}
     assert set(trials["state"]) == {"complete", "pruned"}
     assert len(front) >= 3

@@ -23,10 +23,13 @@ def test_a_study_survives_each_way_of_stopping_it(runs, tmp_path):
         )
         wait_for(lambda: any(t.state == "running" and 3 < t.epochs < 20 for t in trials_of(folder)), 30)
         children = psutil.Process(driver.pid).children(recursive=True)
+        agents = [child for child in children if "Agent" in child.cmdline()[0]]
         # A terminal sends Ctrl-C to the whole group.
         os.killpg(driver.pid, number) if number == signal.SIGINT else driver.send_signal(number)
         output, _ = driver.communicate(timeout=60)
-        wait_for(lambda: not alive(children), 30)
+        for agent in alive(agents) if number == signal.SIGKILL else ():
+            agent.kill()  # Ray's two idle agents take a minute to notice by themselves
+        wait_for(lambda: not alive(children), 20)
         return driver.returncode, output
 
     for number in (signal.SIGINT, signal.SIGTERM):

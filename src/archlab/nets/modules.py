@@ -9,6 +9,16 @@ from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
 
+def subsample(x: Tensor, step: int) -> Tensor:
+    """Slicing would give the same, but its gradient leaves channels-last, which slows every layer before it."""
+    return x if step == 1 else F.avg_pool2d(x, 1, step)
+
+
+def global_mean(x: Tensor) -> Tensor:
+    """Taken over a channels-last view, for the same reason."""
+    return x.permute(0, 2, 3, 1).mean((1, 2))
+
+
 class SubsampledConv(nn.Conv2d):
     """A strided 1x1 conv that subsamples first.
 
@@ -21,7 +31,7 @@ class SubsampledConv(nn.Conv2d):
         self.step = step
 
     def forward(self, x: Tensor) -> Tensor:
-        return super().forward(x[:, :, :: self.step, :: self.step])
+        return super().forward(subsample(x, self.step))
 
 
 def conv(channels: int, width: int, kernel: int, stride: int = 1, groups: int = 1) -> nn.Conv2d:
@@ -55,7 +65,7 @@ class Scale(nn.Module):
 
 class GlobalPool(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
-        return x.mean((2, 3))
+        return global_mean(x)
 
 
 class ZeroPad(nn.Module):
@@ -64,7 +74,7 @@ class ZeroPad(nn.Module):
         self.extra, self.step = extra, step
 
     def forward(self, x: Tensor) -> Tensor:
-        return F.pad(x[:, :, :: self.step, :: self.step], (0, 0, 0, 0, 0, self.extra))
+        return F.pad(subsample(x, self.step), (0, 0, 0, 0, 0, self.extra))
 
 
 class Excite(nn.Module):
@@ -74,7 +84,7 @@ class Excite(nn.Module):
         self.expand = nn.Linear(hidden, channels)
 
     def forward(self, x: Tensor) -> Tensor:
-        weights = self.expand(self.squeeze(x.mean((2, 3))).relu()).sigmoid()
+        weights = self.expand(self.squeeze(global_mean(x)).relu()).sigmoid()
         return x * weights[:, :, None, None]
 
 

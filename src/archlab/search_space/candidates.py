@@ -12,6 +12,17 @@ Knobs = dict[str, Any]
 
 TRAINER = "trainer."
 RECIPE = "trainer.recipe"
+LIMITS = {"params": 2 * 10**9, "macs": 10**13}
+
+
+def trainable_size(network: Network, task: Task) -> Size:
+    size = network.size(task)
+    for measure, limit in LIMITS.items():
+        if getattr(size, measure) > limit:
+            raise InputError(
+                f"{network.name} has {getattr(size, measure):,} {measure}, over the limit of {limit:,}"
+            )
+    return size
 
 
 @dataclass(frozen=True)
@@ -44,7 +55,7 @@ class Resolver:
         active = {"family": family, **network.knobs()}
         active |= {RECIPE: knobs[RECIPE]} if RECIPE in knobs else {}
         active |= {TRAINER + name: value for name, value in settings.items() if TRAINER + name in knobs}
-        size = network.size(self.task)
+        size = trainable_size(network, self.task)
         return Candidate(network, recipe, size, active, (network.identity(self.task), *settings.items()))
 
     def order(self, family: str) -> list[str]:

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from archlab.errors import InputError, under
+from archlab.nets import FamilyError
 from archlab.search_space.candidates import Candidate, Knobs, Resolver
 from archlab.search_space.domains import Choice, Domain, parse_domain
 
@@ -159,6 +160,8 @@ class Space:
                 try:
                     self.resolver.resolve(knobs)
                     return None
+                except FamilyError:
+                    raise
                 except InputError as fault:
                     first = first or fault
         return first
@@ -203,6 +206,8 @@ class Space:
     def _point(self, index: int, knobs: Knobs) -> Point:
         try:
             candidate = self.resolver.resolve(knobs)
+        except FamilyError:
+            raise
         except InputError as fault:
             return Point(index, knobs, None, fault=fault)
         over = next((name for name, cap in self.budgets.items() if candidate.measure(name) > cap), None)

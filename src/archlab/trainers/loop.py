@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from archlab.nets import Network, Task
-from archlab.trainers import optimizers
+from archlab.trainers import allocator, optimizers, speedups
 from archlab.trainers.batches import Batches
 from archlab.trainers.recipe import Recipe
 from archlab.trainers.source import Source
@@ -29,10 +29,13 @@ class Training:
     def __init__(
         self, network: Network, recipe: Recipe, source: Source, seed: int, device: str | torch.device = "cpu"
     ) -> None:
+        allocator.keep_freed_memory()
         torch.manual_seed(seed)
         self.recipe, self.device = recipe, torch.device(device)
         self.model = network.build(Task(source.shape, len(source.classes)), recipe.init)
         self.model.to(self.device, memory_format=self.model.memory_format)  # type: ignore[call-overload]
+        if self.device.type == "cpu" and self.model.memory_format == torch.channels_last:
+            speedups.apply(self.model)
         self.norms = [
             (m, m.momentum) for m in self.model.modules() if isinstance(m, nn.BatchNorm2d) and m.momentum
         ]
@@ -54,7 +57,7 @@ class Training:
 
     def train_on(self, images: Tensor, labels: Tensor) -> None:
         for group in self.optimizer.param_groups:
-            group["lr"] = self.recipe.lr * self.recipe.lr_factor(self.step, self.steps)
+            group["lr"] = group["peak_lr"] * self.recipe.lr_factor(self.step, self.steps)
         # Running statistics start as a plain mean. Otherwise their arbitrary first values spoil early evaluations.
         for norm, momentum in self.norms:
             if norm.momentum != (wanted := max(momentum, 1 / (self.step + 1))):

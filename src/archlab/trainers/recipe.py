@@ -14,6 +14,8 @@ from archlab.schema import Float, Int, Spec
 # setting -> (the earlier setting that it depends on, the values under which it has an effect)
 _NEEDS = {
     "nesterov": ("optimizer", {"sgd"}),
+    "muon_lr": ("optimizer", {"muon"}),
+    "muon_momentum": ("optimizer", {"muon"}),
     "milestones": ("schedule", {"step"}),
     "gamma": ("schedule", {"step", "exponential"}),
     "shift": ("crop", {"shift"}),
@@ -26,14 +28,18 @@ class Recipe(Spec):
     """Passes over the training data. The whole schedule scales with it."""
     batch_size: Int = Field(128, ge=2, le=65_536)
     """Images per step. The images left over at the end of an epoch are not used in that epoch."""
-    optimizer: Literal["sgd", "adam"] = "sgd"
+    optimizer: Literal["sgd", "adam", "muon"] = "sgd"
+    """`muon` moves conv kernels by orthogonalised momentum, and the other parameters by Nesterov SGD."""
     lr: Float = Field(0.1, gt=0)
     """The peak learning rate."""
     momentum: Float = Field(0.9, ge=0, lt=1)
     """SGD's momentum, or Adam's first beta."""
     nesterov: bool = True
+    muon_lr: Float = Field(0.05, gt=0)
+    """The peak step of a conv kernel under `muon`, as a share of the kernel's norm."""
+    muon_momentum: Float = Field(0.8, ge=0, lt=1)
     weight_decay: Float = Field(5e-4, ge=0)
-    """An L2 penalty on every parameter."""
+    """An L2 penalty on every parameter, except the kernels that `muon` holds at a fixed norm."""
     schedule: Literal["linear", "cosine", "step", "exponential", "constant"] = "linear"
     milestones: str = "0.5,0.75"
     """Where a `step` schedule drops, as fractions of the run."""

@@ -1,0 +1,21 @@
+"""What a study costs beside its training. Run one at a time, on an idle machine."""
+
+import argparse
+
+from benchmarks.measuring import machine
+from benchmarks.study import overhead, scale, startup
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.study", description=__doc__)
+    parts = parser.add_subparsers(required=True)
+    parts.add_parser("overhead", help=overhead.__doc__).set_defaults(run=overhead.main)
+    parts.add_parser("startup", help=startup.__doc__).set_defaults(run=startup.main)
+    part = parts.add_parser("growth", help=scale.growth.__doc__)
+    part.add_argument("--trials", type=int, default=5000)
+    part.set_defaults(run=scale.growth)
+    part = parts.add_parser("workers", help=scale.workers.__doc__)
+    part.add_argument("--workers", dest="count", type=int, default=64)
+    part.set_defaults(run=scale.workers)
+    options = vars(parser.parse_args())
+    print(machine())
+    options.pop("run")(**options)

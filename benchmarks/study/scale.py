@@ -1,0 +1,50 @@
+"""How one driver copes with many trials and many workers."""
+
+import time
+from functools import partial
+from typing import Any
+from unittest.mock import patch
+
+import psutil
+
+from benchmarks.measuring import header, row
+from benchmarks.study import trivial
+
+EPOCH_SECONDS = 10
+
+
+def growth(trials: int) -> None:
+    """The driver's time per trial and its memory, after a tenth of the trials and after all."""
+    marks = []
+
+    def ended(_: Any) -> None:
+        marks.append((time.monotonic(), time.process_time(), psutil.Process().memory_info().rss / 2**20))
+
+    trivial.run(trials, 3, ended)
+    span = trials // 20
+    header("up to trial", "wall ms a trial", "driver CPU ms a trial", "driver MB")
+    figures = []
+    for last in (trials // 10, trials):
+        (wall, cpu, memory), (wall_then, cpu_then, _) = marks[last - 1], marks[last - 1 - span]
+        figures.append((1000 * (wall - wall_then) / span, 1000 * (cpu - cpu_then) / span, memory))
+        row(last, *(f"{figure:.0f}" for figure in figures[-1]))
+    row("ratio", *(f"{late / early:.2f}x" for early, late in zip(*figures, strict=True)))
+
+
+def workers(count: int) -> None:
+    """How busy real workers are kept, at the rate of reports that 256 would send at 10 s an epoch and beyond."""
+    from archlab.studies.ray import capacity, connection
+
+    header("workers", "s an epoch", "as many as, at 10 s", "busy", "reports a second")
+    for equivalent in (256, 1024):
+        sleep, trials = EPOCH_SECONDS * count / equivalent, []
+        with (
+            patch.object(connection.ray, "init", partial(connection.ray.init, num_cpus=count)),
+            patch.object(capacity, "WORKER_BYTES", 1),
+        ):
+            trivial.run(count * equivalent // 64, 10, trials.append, "none", sleep)
+        # From when the last worker has started to when the last trial does.
+        start = sorted(trial.curve["time"][0] for trial in trials if trial.number < count)[-1]
+        end = max(trial.started for trial in trials)
+        rate = sum(start < at <= end for trial in trials for at in trial.curve["time"]) / (end - start)
+        row(count, sleep, equivalent, f"{rate * sleep / count:.0%}", f"{rate:.0f}")
