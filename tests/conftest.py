@@ -45,7 +45,7 @@ def inline(monkeypatch):
     monkeypatch.setattr(
         "archlab.studies.ray.tuning.connect", lambda *_: nullcontext(SimpleNamespace(run=run_inline))
     )
-    monkeypatch.setattr("archlab.dashboards.report.write", lambda results: None)
+    monkeypatch.setattr("archlab.dashboards.report.write", lambda results: [])
 
 
 @pytest.fixture
@@ -54,6 +54,7 @@ def simulated(inline, monkeypatch):
     from tests.helpers import Simulation
 
     simulation = Simulation()
+    monkeypatch.setattr("archlab.trainers.timing.latency_ms", simulation.latency)
     monkeypatch.setattr("archlab.studies.job.Job.run", lambda job, *rest: simulation.run(job, *rest))
     return simulation
 

@@ -50,6 +50,9 @@ class Simulation:
         noise = random.Random(f"{job.network.name} {job.seed} {job.recipe.lr}").lognormvariate(0, 0.3)
         return min(90, 400 * noise / math.log(job.network.size(DIGITS).params) ** 1.5 * (1 + 1 / epoch))
 
+    def latency(self, network, task, *setting):
+        return network.size(task).convs / 10 + network.size(task).macs / 1e7
+
     def run(self, job, dataset, storage, device):
         self.started.append(job.trial)
         for epoch in range(1, job.recipe.epochs + 1):

@@ -56,10 +56,15 @@ def run(
     """`ended` is called with each trial as it ends. MLflow is up to date when this returns."""
     from archlab.studies import launch, reading
 
-    study = {"data": "digits", "trainer": {"epochs": epochs}, "space": SPACE}
+    study = {
+        "data": "digits",
+        "trainer": {"epochs": epochs},
+        "space": SPACE,
+        "latency": {"after_search": False},
+    }
     written = reading.read(study | {"search": {"trials": trials, "pruner": pruner}})
     with (
         tempfile.TemporaryDirectory() as runs,
         patch("archlab.studies.conductor.Job", partial(TrivialJob, sleep=sleep)),
     ):
-        launch.launch(written, launch.folder_of(written, runs), None, "benchmark", _View(ended))
+        launch.launch(written, launch.folder_of(written, runs), None, "benchmark", _View(ended), lambda _: [])

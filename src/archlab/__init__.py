@@ -1,6 +1,20 @@
 """Architecture search and ablation of residual CNNs."""
 
-from archlab.api import audit, describe, init, load, plan, ready_made, report, run, status, ui
+from archlab.api import (
+    audit,
+    describe,
+    export,
+    init,
+    load,
+    load_model,
+    pick,
+    plan,
+    ready_made,
+    report,
+    run,
+    status,
+    ui,
+)
 from archlab.errors import InputError, StudyError
 
 __all__ = [
@@ -8,8 +22,11 @@ __all__ = [
     "StudyError",
     "audit",
     "describe",
+    "export",
     "init",
     "load",
+    "load_model",
+    "pick",
     "plan",
     "ready_made",
     "report",

@@ -13,6 +13,9 @@ from typing import TYPE_CHECKING, Any
 from archlab.errors import InputError, StudyError, redact
 
 if TYPE_CHECKING:
+    from archlab.dashboards.live import LiveView
+    from archlab.exports.model import Model
+    from archlab.studies.picking import Pick
     from archlab.studies.planning import Plan
     from archlab.studies.reading import Overrides, Source
     from archlab.studies.results import Results
@@ -32,20 +35,18 @@ def run(
     `study` is a file, a ready-made name, a study's folder or a dict. `set` maps dotted keys to values.
     The study's folder is made in `dir`, by default `runs`.
     """
-    from archlab.dashboards.live import LiveView
-    from archlab.dashboards.printing import console
     from archlab.studies import launch, reading
 
     written = reading.read(study, set, small)
     folder = launch.folder_of(written, dir)
     command = _command(study, dir, set, small, address)
-    with LiveView(console(stderr=True, quiet=quiet)) as view:
+    with _view(quiet) as view:
         try:
-            launch.launch(written, folder, address, command, view)
+            launch.launch(written, folder, address, command, view, _publish)
         except KeyboardInterrupt:
             view.note(f"Interrupted. Finished trials are kept; to resume, run again: {command}")
             raise
-    results = _written(folder)
+    results = load(folder)
     if not any(trial.state == "complete" for trial in results.record.trials):
         causes = (trial.result.get("error", trial.state) for trial in results.record.trials)
         raise StudyError(
@@ -95,12 +96,69 @@ def status(folder: str | Path) -> Results:
     return results
 
 
-def report(folder: str | Path) -> Results:
-    """Write a study's tables, figures and HTML report, also while it runs, and bring MLflow up to date."""
+def report(*folders: str | Path, out: str | Path | None = None) -> Path:
+    """Write each study's tables, figures and report, also while it runs, and bring MLflow up to date.
+
+    Of several studies, also write one page that compares them, by default beside the first. Returns the page.
+    """
+    from archlab.dashboards import report
     from archlab.studies.mending import mend
 
-    mend(Path(folder), _note)
-    return _written(Path(folder))
+    studies = list(dict.fromkeys(Path(folder) for folder in folders))
+    for folder in studies:
+        mend(folder, _note, _publish)
+    if len(studies) == 1 and out is None:
+        return studies[0] / report.PAGE
+    return report.compare(
+        list(map(load, studies)), Path(out or studies[0].resolve().parent / "comparison.html")
+    )
+
+
+def pick(
+    folder: str | Path,
+    within: float = 0.5,
+    *,
+    confirm: bool = False,
+    seeds: int = 5,
+    address: str | None = None,
+) -> Pick:
+    """The smallest model whose validation error is within this many points of the best one's.
+
+    With `confirm`, both are retrained on fresh seeds and compared on the test images.
+    """
+    from archlab.studies import picking
+
+    results = load(folder)
+    choice = picking.pick(results, within)
+    if not confirm:
+        return choice
+    with _view() as view:
+        return picking.confirmed(results, choice, seeds, address, view)
+
+
+def export(
+    folder: str | Path,
+    trial: int,
+    *,
+    out: str | Path | None = None,
+    retrain: bool = False,
+    address: str | None = None,
+) -> Path:
+    """Write a trial's model as safetensors, ONNX and an MLflow model. `retrain` makes dropped weights again."""
+    from archlab.exports import writing
+
+    results = load(folder)
+    destination = Path(out or results.folder / "exports" / f"trial-{trial}")
+    with _view() as view:
+        writing.export(results, trial, destination, retrain, address, view)
+    return destination
+
+
+def load_model(path: str | Path, family: str | Callable[..., Any] | None = None) -> Model:
+    """An export, ready to classify image files. `family` is the code of a family of your own."""
+    from archlab.exports.model import Model
+
+    return Model(path, family)
 
 
 @contextmanager
@@ -145,14 +203,17 @@ def ready_made() -> dict[str, dict[str, str]]:
     }
 
 
-def _written(folder: Path) -> Results:
+def _publish(results: Results) -> list[Path]:
     from archlab.dashboards import report
-    from archlab.files import full_disk_explained
 
-    results = load(folder)
-    with full_disk_explained():
-        report.write(results)
-    return results
+    return report.write(results)
+
+
+def _view(quiet: bool = False) -> LiveView:
+    from archlab.dashboards.live import LiveView
+    from archlab.dashboards.printing import console
+
+    return LiveView(console(stderr=True, quiet=quiet))
 
 
 def _command(study: Source, dir: str | Path | None, set: Overrides, small: bool, address: str | None) -> str:

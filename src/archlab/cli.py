@@ -28,6 +28,7 @@ Set = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting: search.trials=3.")
 ]
 Small = Annotated[bool, Option("--small", help="Use the study's own laptop-sized settings.")]
+Address = Annotated[str | None, Option(help="Join this Ray cluster: HOST:PORT or auto.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
@@ -37,7 +38,7 @@ def run(
     dir: Annotated[Path | None, Option(help="Where study folders go.  [default: runs]")] = None,
     set: Set = None,
     small: Small = False,
-    address: Annotated[str | None, Option(help="Join this Ray cluster: HOST:PORT or auto.")] = None,
+    address: Address = None,
 ) -> None:
     """Run, resume or extend a study, and write its report."""
     results = archlab.run(study, dir=dir, set=set or (), small=small, address=address)
@@ -86,10 +87,55 @@ def status(folder: Path) -> None:
 
 
 @app.command()
-def report(folders: list[Path]) -> None:
-    """Write a study's report and tables, also while it runs."""
-    for folder in folders:
-        printing.show(f"Report: {archlab.report(folder).report}")
+def report(
+    folders: list[Path],
+    out: Annotated[Path | None, Option(help="The page that compares several studies.")] = None,
+) -> None:
+    """Write a study's report and tables, also while it runs; or compare several studies."""
+    printing.show(f"Report: {archlab.report(*folders, out=out)}")
+
+
+@app.command()
+def pick(
+    folder: Path,
+    within: Annotated[float, Option(help="Points of error above the best model's.")] = 0.5,
+    confirm: Annotated[
+        bool, Option("--confirm", help="Retrain both, and test the claim on unseen images.")
+    ] = False,
+    seeds: Annotated[int, Option(help="Fresh seeds for each model, with --confirm.")] = 5,
+    address: Address = None,
+    as_json: Json = False,
+) -> None:
+    """Name the smallest model that is nearly as good as the best."""
+    result = archlab.pick(folder, within, confirm=confirm, seeds=seeds, address=address)
+    _print_json(asdict(result)) if as_json else printing.pick(result, folder)
+
+
+@app.command()
+def export(
+    folder: Path,
+    trial: Annotated[int, Option(help="Its number in the report.")],
+    out: Annotated[Path | None, Option(help="By default exports/trial-N in the study's folder.")] = None,
+    retrain: Annotated[bool, Option("--retrain", help="Train it again if its weights were dropped.")] = False,
+    address: Address = None,
+) -> None:
+    """Write a trial's model as safetensors, ONNX and an MLflow model."""
+    written = archlab.export(folder, trial, out=out, retrain=retrain, address=address)
+    printing.show(f"Wrote {written}: {', '.join(sorted(path.name for path in written.iterdir()))}")
+    printing.show(f"Next: archlab predict {written} IMAGE...")
+
+
+@app.command()
+def predict(
+    model: Annotated[Path, Argument(help="The folder that `archlab export` wrote.")],
+    images: Annotated[list[Path], Argument(help="Image files, or folders of them.")],
+    family: Annotated[str | None, Option(help="Your own family's FILE.py:FUNCTION.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Classify images with an exported model."""
+    rows = archlab.load_model(model, family).predict(images).to_dict("records")
+    lines = (f"{row['path']}\t{row['label']}\t{row['probability']:.3f}" for row in rows)
+    _print_json(rows) if as_json else print(*lines, sep="\n")
 
 
 @app.command()

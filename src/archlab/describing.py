@@ -55,7 +55,7 @@ def _speed(network: nets.Network, task: nets.Task) -> dict[str, Any]:
     from archlab.trainers import Recipe, timing
 
     recipe, device = Recipe.read(catalog.ready_made("trainers")["fast"]), timing.default_device()
-    where = torch.cuda.get_device_name() if device == "cuda" else f"{torch.get_num_threads()} CPU threads"
+    where = timing.device_name(device, torch.get_num_threads())
     return {
         "train_images_per_second": timing.images_per_second(network, recipe, task, device),
         "timed_on": f"{where}, recipe fast, batch {recipe.batch_size}",

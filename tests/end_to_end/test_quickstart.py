@@ -69,3 +69,9 @@ def test_status(quickstart):
     status, output = cli("status", quickstart.folder)
     assert status == 0
     assert re.search(r"(\d+) of \1 trials ended.*pruning saved", output)
+
+
+def test_the_report_and_settings_are_stored_in_mlflow(quickstart):
+    logged, client = mlflow_runs(quickstart.folder.parent, "quickstart")
+    stored = {file.path for file in client.list_artifacts(logged[0].info.run_id, "study")}
+    assert stored == {"study/report.html", "study/study.json", "study/trials.csv"}

@@ -124,7 +124,7 @@ def test_every_recipe_lowers_the_loss(name, digits):
     assert losses[-1] < losses[0] - 0.03
 
 
-@pytest.mark.parametrize("optimizer", ["sgd", "adam"])
+@pytest.mark.parametrize("optimizer", ["sgd", "adam", "muon"])
 @pytest.mark.parametrize("stop", [0, 3, 10, 14])
 def test_a_run_resumed_at_any_step_equals_an_unbroken_one(digits, optimizer, stop):
     settings = Recipe(epochs=2, batch_size=32, optimizer=optimizer, lr=0.01)

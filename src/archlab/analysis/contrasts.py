@@ -34,7 +34,7 @@ class Contrast:
         if min(map(len, groups)) == 1 or all(np.ptp(group) == 0 for group in groups):
             return cls(estimate)
         spread = tuple(float(w**2 * np.var(g, ddof=1)) for w, g in zip(weights, groups, strict=True))
-        return cls(estimate, *_welch(spread, [len(group) for group in groups]), spread)
+        return cls(estimate, *welch(spread, [len(group) for group in groups]), spread)
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -61,7 +61,7 @@ class Contrast:
         if math.isnan(self.se):
             return math.nan
         seeds = np.arange(least, MOST_SEEDS + 1)
-        se, df = _welch(self.spread, [seeds] * len(self.spread))
+        se, df = welch(self.spread, [seeds] * len(self.spread))
         size = abs(self.estimate)
         power = _power(size / se, df, alpha / 2)
         if margin is not None:
@@ -77,7 +77,7 @@ def holm(p_values: Sequence[float]) -> np.ndarray:
     return np.where(missing, np.nan, multipletests(np.where(missing, 1, p_values), method="holm")[1])
 
 
-def _welch(spread: Sequence[float], counts: Sequence[Any]) -> tuple[Any, Any]:
+def welch(spread: Sequence[float], counts: Sequence[Any]) -> tuple[Any, Any]:
     """Standard error and degrees of freedom. Each count may be an array of counts."""
     shares = [variance / count for variance, count in zip(spread, counts, strict=True)]
     total = sum(shares)

@@ -31,7 +31,7 @@ def forest(results: Results) -> Any:
         "arm:N",
         title=None,
         scale=alt.Scale(domain=list(arms["arm"])),
-        axis=alt.Axis(labelLimit=200, grid=True),
+        axis=alt.Axis(grid=True),
     )
     title = f"{SPLITS[metric].capitalize()} error less the baseline's mean (points)"
     x = alt.X("delta:Q", title=title, scale=alt.Scale(padding=12))
@@ -63,8 +63,7 @@ def forest(results: Results) -> Any:
 def mean_curves(results: Results, metric: str) -> Any:
     """Each arm's mean over its finished seeds, in a band from the lowest seed to the highest."""
     rows = _by_arm(results, results.curves, "epoch", metric)
-    y_scale = alt.Scale(type="symlog", zero=False, nice=False, padding=8)
-    return _bands(results, rows, style.epochs(rows["epoch"].max()), style.TITLES[metric], y_scale)
+    return _bands(results, rows, style.epochs(rows["epoch"].max()), style.TITLES[metric], style.ERROR_SCALE)
 
 
 def by_layer(results: Results, measure: str, title: str) -> Any:

@@ -87,7 +87,7 @@ def method(results: Results) -> Iterator[str]:
     )
     if not is_missing(error := arms["mean"].iloc[0]):
         images = results.manifest.data["counts"][metric.removesuffix("_error")]
-        noise = 1.96 * standard_error(max(error, 100 / images), images)
+        noise = 1.96 * standard_error(error, images)
         yield (
             f"Intervals cover the choice of seed, not the finite {split} set: its {images:,} images leave the "
             f"baseline's error uncertain by ±{noise:.2f} points (95%), in part shared by all arms."

@@ -1,19 +1,22 @@
 """What the commands print."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 from rich.text import Text
 
-from archlab.dashboards.formats import count, duration, plural
+from archlab.dashboards.formats import count, duration, fixed, plural
 from archlab.dashboards.table import Table
 
 if TYPE_CHECKING:
+    from archlab.studies.picking import Pick
     from archlab.studies.planning import Plan
     from archlab.studies.results import Results
 
 MOST_CANDIDATES = 24
+_SPARE = ("Median", "Model", "Convs", "p (Holm)", "Train error %", "Published", "Step ms")
 
 
 def console(**options: Any) -> Console:
@@ -46,16 +49,51 @@ def results(results: "Results") -> None:
         if results.effects is not None:
             show(ablation_view.effect_table(results.effects))
     elif len(results.front):
-        show("The Pareto front:", search_view.trial_table(results.front), search_view.noise(results))
+        front = search_view.points(results).loc[results.front["trial"]]
+        noise = search_view.noise(front, results.manifest.data["counts"]["val"])
+        show("The Pareto front:", _fitted(search_view.front_table(front)), noise)
 
 
 def _fitted(table: Table) -> Table:
     """On a narrow terminal, leave out the least needed columns rather than fold every cell."""
     columns = dict(table.columns)
-    for spare in ("Median", "Model", "Convs", "p (Holm)", "Train error %", "Published", "Step ms"):
+    for spare in _SPARE if "Arm" in columns else ("Training", "Latency ms", "MACs"):
         if sum(2 + max(map(len, [name, *cells])) for name, cells in columns.items()) > console().width:
             columns.pop(spare, None)
     return Table(columns, table.left)
+
+
+def pick(pick: "Pick", folder: Path) -> None:
+    models = {"Pick": pick.chosen, "Best": pick.best}
+    columns = {"": list(models), "Trial": [str(m["trial"]) for m in models.values()]}
+    columns["Model"] = [model["model"] for model in models.values()]
+    columns["Params"], columns["MACs"] = (
+        [count(m[size]) for m in models.values()] for size in ("params", "macs")
+    )
+    if pick.by == "latency":
+        columns["Latency ms"] = [f"{model['latency']:.3g}" for model in models.values()]
+    columns["Val error %"] = [fixed(model["val_error"]) for model in models.values()]
+    show(
+        f"The smallest model, by {pick.by}, within {pick.within:g} points of the best:",
+        Table(columns, ["", "Model"]),
+    )
+    show(_grounds(pick), f"To ship it: archlab export {folder} --trial {pick.chosen['trial']}")
+
+
+def _grounds(pick: "Pick") -> Iterator[str]:
+    if pick.verdict == "unconfirmed":
+        yield "Unconfirmed: each error is one run's, and the best of many is partly luck. --confirm tests the claim."
+    elif pick.diverged:
+        yield f"Verdict: not shown. {plural(pick.diverged, 'fresh run')} diverged."
+    elif (test := pick.confirmation) is None:
+        yield "Verdict: shown. The pick is the best model itself, so there is nothing to compare."
+    else:
+        yield (
+            f"Verdict: {test.verdict}. Over {test.seeds} fresh seeds and {test.images:,} test images, the pick's error "
+            f"less the best's is {test.difference:+.2f} points, and at most {test.upper:+.2f} (95%)."
+        )
+        if test.seeds_needed:
+            yield f"At that difference, {test.seeds_needed:,} seeds and {test.images_needed:,} images would do."
 
 
 def plan(plan: "Plan") -> None:

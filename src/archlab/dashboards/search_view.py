@@ -1,43 +1,96 @@
 """A search's results in words and tables."""
 
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import PurePath
+
 import pandas as pd
 
-from archlab.analysis.front import standard_error
-from archlab.dashboards.formats import count, duration, fixed, plural
+from archlab.analysis.front import knee, smallest_within, standard_error
+from archlab.dashboards.formats import MISSING, count, duration, fixed, is_missing, plural
 from archlab.dashboards.table import Table
+from archlab.search_space.candidates import TRAINER, model_knobs
 from archlab.studies.results import Results
 
+_NUMBERS: dict[str, tuple[str, Callable[[float], str]]] = {
+    "params": ("Params", count),
+    "macs": ("MACs", count),
+    "latency": ("Latency ms", lambda value: MISSING if is_missing(value) else f"{value:#.3g}".rstrip(".")),
+    "val_error": ("Val error %", fixed),
+    "test_error": ("Test error %", fixed),
+    "seconds": ("Training", duration),
+}
 
-def trial_table(trials: pd.DataFrame) -> Table:
-    columns = {
-        "Trial": [str(number) for number in trials["trial"]],
-        "Model": [label(row) for _, row in trials.iterrows()],
-        "Params": [count(value) for value in trials["params"]],
-        "MACs": [count(value) for value in trials["macs"]],
-        "Val error %": [fixed(value) for value in trials["val_error"]],
-        "Test error %": [fixed(value) for value in trials["test_error"]],
-        "Time": [duration(value) for value in trials["seconds"]],
+
+@dataclass(frozen=True)
+class Card:
+    title: str
+    model: str
+    facts: str
+
+
+def points(results: Results) -> pd.DataFrame:
+    """The trials that have an error to show, with what labels and tooltips need."""
+    shown = results.trials[results.trials["state"].isin(["complete", "pruned"])]
+    trials, varied = [results.record.trials[number] for number in shown["trial"]], set(results.knobs)
+
+    def words(knobs: dict[str, object]) -> list[str]:
+        return [f"{knob.removeprefix(TRAINER)}={value}" for knob, value in knobs.items() if knob in varied]
+
+    return shown[["trial", "state", "epochs", *shown.columns.intersection(list(_NUMBERS))]].assign(
+        study=results.manifest.name,
+        family=[trial.knobs["family"] for trial in trials],
+        model=[
+            " ".join([t.model, *words({k: v for k, v in t.knobs.items() if k.startswith(TRAINER)})])
+            for t in trials
+        ],
+        knobs=[", ".join(words(model_knobs(trial.knobs))) for trial in trials],
+    )
+
+
+def front_table(front: pd.DataFrame, with_study: bool = False) -> Table:
+    columns = {"Study": list(front["study"])} if with_study else {}
+    columns |= {"Trial": [str(number) for number in front["trial"]], "Model": list(front["model"])}
+    keys = {"Trial": list(front["trial"])}
+    for name, (title, text) in _NUMBERS.items():
+        if name in front and front[name].notna().any():
+            columns[title], keys[title] = list(map(text, front[name])), list(front[name])
+    return Table(columns, left=["Study", "Model"], keys=keys)
+
+
+def answers(front: pd.DataFrame, size: str, with_study: bool = False) -> Iterator[Card]:
+    sizes, errors = list(front[size]), list(front["val_error"])
+    best = smallest_within(sizes, errors, 0)
+    chosen = {
+        "Best": best,
+        "Smallest within 0.5 points": smallest_within(sizes, errors, 0.5),
+        "Smallest within 1 point": smallest_within(sizes, errors, 1),
+        "Knee of the front": knee(sizes, errors),
     }
-    return Table(columns, left=["Model"])
-
-
-def label(row: pd.Series) -> str:
-    """A trial's model, with the trainer settings that were searched."""
-    settings = row[[str(name).startswith("trainer.") for name in row.index]].dropna()
-    return " ".join([row["model"], *(f"{str(k).removeprefix('trainer.')}={v}" for k, v in settings.items())])
+    unit = {"params": "parameters", "macs": "MACs", "latency": "ms"}[size]
+    for title, index in chosen.items():
+        if index is not None:
+            row = front.iloc[index]
+            share = "" if index == best else f", {100 * row[size] / sizes[best]:.3g}% of the best's"
+            place = f"{row['study']}, trial" if with_study else "Trial"
+            amount = _NUMBERS[size][1](row[size])
+            facts = f"{fixed(row['val_error'])}% error\n{amount} {unit}{share}\n{place} {row['trial']}"
+            yield Card(title, row["model"], facts)
 
 
 def setup(results: Results) -> str:
     """What every figure of the study rests on."""
     data, trainer = results.manifest.data, results.manifest.resolved["trainer"]
-    source = results.manifest.resolved["data"]["source"].rsplit("/", 1)[-1]
+    source = PurePath(results.manifest.resolved["data"]["source"]).name
     parts = {"train": "training", "val": "validation", "test": "test"}
     images = ", ".join(f"{n:,} {parts[split]}" for split, n in data["counts"].items() if n)
     epochs = sorted({trial.planned_epochs for trial in results.record.trials}) or [trainer["epochs"]]
     length = plural(epochs[0], "epoch") if len(epochs) == 1 else f"{epochs[0]} to {epochs[-1]} epochs"
     recipes = dict.fromkeys([trainer["recipe"], *results.manifest.resolved["other_trainers"]])
-    shape = "x".join(map(str, data["shape"]))
-    return f"{source} at {shape} ({images} images); recipe {' or '.join(recipes)}, {length}."
+    base = results.manifest.resolved["recipes"][trainer["recipe"]]
+    changes = [f"{name} {trainer[name]}" for name in base if name != "epochs" and trainer[name] != base[name]]
+    recipe = " or ".join(recipes) + (f" with {', '.join(changes)}" if changes else "")
+    return f"{source} at {'x'.join(map(str, data['shape']))} ({images} images); recipe {recipe}, {length}."
 
 
 def progress(results: Results) -> str:
@@ -52,11 +105,9 @@ def progress(results: Results) -> str:
     return text
 
 
-def noise(results: Results) -> str:
-    images, best = results.manifest.data["counts"]["val"], results.front["val_error"].min()
-    # At least one mistake is assumed, so that a perfect score is not shown as a certain one.
-    error = standard_error(max(best, 100 / images), images)
+def noise(front: pd.DataFrame, images: int) -> str:
+    error = standard_error(front["val_error"].min(), images)
     return (
-        f"Each point is one run, chosen on {images:,} validation images (standard error {error:.2f} points at the "
-        "best), so close neighbours may swap places. Test error chose nothing."
+        f"Each model is one run, chosen on {images:,} validation images (standard error {error:.2f} points at the "
+        "best), so close neighbours may swap places; archlab pick --confirm tests a choice. Test error chose nothing."
     )

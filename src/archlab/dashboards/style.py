@@ -1,6 +1,7 @@
 """What all figures share."""
 
 import json
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,21 +10,20 @@ import pandas as pd
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart; the yellow is darkened for white paper.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#333333", "#998A00"]
-GREY = "#9a9a9a"
 WIDTH, HEIGHT = 400, 260
 TITLES = {
-    "params": "Parameters",
-    "macs": "MACs",
     "val_error": "Validation error (%)",
     "test_error": "Test error (%)",
     "train_error": "Training error (%)",
     "batch_error": "Error on training batches (%)",
 }
+ERROR_SCALE = alt.Scale(type="symlog", zero=False, nice=False, padding=8)  # like log, but 0% has a place
 _FONT = "Helvetica, Arial, Liberation Sans, DejaVu Sans, sans-serif"
 _CONFIG = {
     "font": _FONT,
     "view": {"stroke": None},
     "axis": {"gridColor": "#ececec", "titleFontWeight": "normal", "titleFontSize": 12, "labelFontSize": 11},
+    "axisY": {"labelLimit": 240},
     "legend": {"orient": "bottom", "labelFontSize": 11, "labelLimit": 240, "titleFontWeight": "normal"},
 }
 
@@ -46,6 +46,24 @@ def epochs(last: int) -> alt.X:
         scale=alt.Scale(domain=[1, max(2, last)], nice=False),
         axis=alt.Axis(tickMinStep=1, format="d"),
     )
+
+
+def log_axis(low: float, high: float) -> dict[str, Any]:
+    """A log scale and axis with a little room at each end, and ticks at round numbers that don't crowd."""
+    low, high = low / 1.3, high * 1.2
+    decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+    steps = (
+        (1,)
+        if high / low > 2000
+        else (1, 3)
+        if high / low > 60
+        else (1, 2, 5)
+        if high / low > 8
+        else range(1, 10)
+    )
+    ticks = [tick for decade in decades for step in steps if low <= (tick := step * 10.0**decade) <= high]
+    axis = alt.Axis(values=ticks, labelExpr="format(datum.value, datum.value < 1000 ? '.3~r' : '~s')")
+    return {"scale": alt.Scale(type="log", domain=[low, high], nice=False), "axis": axis}
 
 
 def specification(figure: Any) -> dict[str, Any]:

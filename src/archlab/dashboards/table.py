@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from rich import box
 from rich.table import Table as RichTable
@@ -32,6 +32,7 @@ class Table:
     columns: Mapping[str, Sequence[str]]
     left: Collection[str] = ()  # the columns of words; the others hold numbers
     caption: str = ""
+    keys: Mapping[str, Sequence[float]] = field(default_factory=dict)  # what to sort columns of numbers by
 
     @property
     def rows(self) -> list[tuple[str, ...]]:

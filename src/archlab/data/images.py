@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import IO
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -10,7 +11,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from archlab.data.geometry import Shape
 from archlab.errors import InputError
 
-Picture = str | os.PathLike[str] | np.ndarray  # a file, or height x width x channels of uint8
+Picture = str | os.PathLike[str] | IO[bytes] | np.ndarray  # a file, or height x width x channels of uint8
 
 _SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".jp2"),
@@ -51,7 +52,7 @@ def read_shape(path: str) -> Shape:
 
 
 @contextmanager
-def _opened(path: str | os.PathLike[str]) -> Iterator[Image.Image]:
+def _opened(path: str | os.PathLike[str] | IO[bytes]) -> Iterator[Image.Image]:
     Image.init()
     try:
         with Image.open(path, formats=[name for name in _FORMATS if name in Image.OPEN]) as image:

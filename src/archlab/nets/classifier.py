@@ -18,6 +18,9 @@ class Classifier(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return self.body(x)
 
+    def probabilities(self, scores: Tensor) -> Tensor:
+        return scores.softmax(1)
+
     def loss(self, x: Tensor, y: Tensor, *, label_smoothing: float, progress: float) -> tuple[Tensor, Tensor]:
         """The batch's mean loss and its scores. `progress` runs from 0 to 1 over training."""
         scores = self(x)

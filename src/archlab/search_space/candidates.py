@@ -15,6 +15,10 @@ RECIPE = "trainer.recipe"
 LIMITS = {"params": 2 * 10**9, "macs": 10**13}
 
 
+def model_knobs(knobs: Mapping[str, Any]) -> Knobs:
+    return {name: value for name, value in knobs.items() if name != "family" and not name.startswith(TRAINER)}
+
+
 def trainable_size(network: Network, task: Task) -> Size:
     size = network.size(task)
     for measure, limit in LIMITS.items():
@@ -94,8 +98,7 @@ class Resolver:
             raise InputError(error.message) from None
 
     def _model_knobs(self, knobs: Mapping[str, Any]) -> Knobs:
-        own = {name: value for name, value in knobs.items() if name != "family" and "." not in name}
-        return self.defaults[knobs["family"]] | own
+        return self.defaults[knobs["family"]] | model_knobs(knobs)
 
     def _recipe(self, knobs: Mapping[str, Any]) -> Recipe:
         recipe = self.recipes[knobs.get(RECIPE, self.default_recipe)]

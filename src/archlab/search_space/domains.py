@@ -29,6 +29,14 @@ class Choice:
     def at(self, quantile: float) -> Any:
         return self.values[min(int(quantile * len(self.values)), len(self.values) - 1)]
 
+    def distance(self, one: Any, other: Any) -> float:
+        """From 0 to 1."""
+        return (
+            abs(self.values.index(one) - self.values.index(other)) / self.count
+            if self.ordered
+            else one != other
+        )
+
     def __iter__(self) -> Iterator[Any]:
         return iter(self.values)
 
@@ -63,6 +71,11 @@ class Range:
         """A drawn number as a knob value: whole, or with few enough digits to retype."""
         rounded = round(value) if isinstance(self.low, int) else float(f"{value:.4g}")
         return min(max(rounded, self.low), self.high)
+
+    def distance(self, one: float, other: float) -> float:
+        if self.log:
+            return abs(math.log(one / other, self.high / self.low))
+        return abs(one - other) / (self.high - self.low)
 
     def __iter__(self) -> Iterator[float]:
         return map(self.nth, range(int(self.count)))

@@ -12,7 +12,7 @@ from archlab.studies.spec import Diagnostic
 from archlab.trainers import Recipe
 
 if TYPE_CHECKING:
-    from archlab.trainers.loop import Training
+    from archlab.trainers.loop import Errors, Training
 
 CHECKPOINT_SHARE = 0.05  # the most of its time that a trial spends on checkpoints
 
@@ -48,12 +48,13 @@ class Job:
         """Train, with one report an epoch."""
         import torch
 
-        from archlab.trainers import checkpoint, diagnostics
+        from archlab.trainers import checkpoint, diagnostics, timing
         from archlab.trainers.loop import Training
 
         torch.set_num_threads(self.threads)
         training = Training(self.network, self.recipe, dataset, self.seed, device)
         result: dict[str, Any] = {"device": device, "threads": self.threads}
+        result["hardware"] = timing.device_name(device, self.threads)
         if "gradients" in self.diagnostics:
             result["initial_gradients"] = diagnostics.gradient_norms(training)
         saved = storage.load_checkpoint(self.trial) if self.resumes else None
@@ -87,7 +88,7 @@ class Job:
         loss, error = training.epoch_means()
         metrics = {"train_loss": loss, "batch_error": error}
         if len(dataset.val):
-            metrics |= _errors("val", training, dataset)
+            metrics |= _named("val", training.evaluate(dataset.val), dataset)
         metrics["seconds"] = time.monotonic() - start
         if "train_error" in self.diagnostics:
             metrics["train_error"] = diagnostics.clean_train_error(training)
@@ -104,11 +105,13 @@ class Job:
         asked = {
             key: measure(training) for name, (key, measure) in measures.items() if name in self.diagnostics
         }
-        return asked | (_errors("test", training, dataset) if len(dataset.test) else {})
+        if not len(dataset.test):
+            return asked
+        errors = training.evaluate(dataset.test)
+        mistakes = {"mistakes": errors.wrong.nonzero()[0].tolist()} if "mistakes" in self.diagnostics else {}
+        return asked | mistakes | _named("test", errors, dataset)
 
 
-def _errors(split: str, training: "Training", dataset: Dataset) -> dict[str, float]:
-    errors = training.evaluate(getattr(dataset, split))
-    return {f"{split}_error": errors.top1} | (
-        {f"{split}_top5_error": errors.top5} if len(dataset.classes) > 5 else {}
-    )
+def _named(split: str, errors: "Errors", dataset: Dataset) -> dict[str, float]:
+    top5 = {f"{split}_top5_error": errors.top5} if len(dataset.classes) > 5 else {}
+    return {f"{split}_error": errors.top1} | top5

@@ -3,6 +3,7 @@
 import shutil
 import signal
 import threading
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -11,15 +12,16 @@ from typing import Protocol
 from archlab import data
 from archlab.errors import InputError, under
 from archlab.files import full_disk_explained
+from archlab.studies import latency, provenance, resuming
 from archlab.studies import manifest as manifests
-from archlab.studies import provenance, resuming
 from archlab.studies import record as records
 from archlab.studies.ablating import Ablation
 from archlab.studies.conductor import Conductor, Watcher
 from archlab.studies.manifest import Manifest
-from archlab.studies.mlflow.background import mirrored, tracking_uri
+from archlab.studies.mlflow.background import Publish, mirrored, tracking_uri
 from archlab.studies.reading import Written
 from archlab.studies.record import Record
+from archlab.studies.results import Results
 from archlab.studies.schedule import Schedule
 from archlab.studies.shelf import Shelf
 from archlab.studies.study import Study, resolve
@@ -32,15 +34,15 @@ class View(Watcher, Protocol):
 def folder_of(written: Written, runs: str | Path | None) -> Path:
     name = written.document.data.get("name", "study")
     if written.folder and runs is None:
-        return (
-            written.folder
-            if manifests.read(written.folder).name == name
-            else manifests.folder_for(written.folder.resolve().parent, name)
-        )
+        if manifests.read(written.folder).name == name:
+            return written.folder
+        runs = written.folder.resolve().parent
     return manifests.folder_for(Path(runs or "runs"), name)
 
 
-def launch(written: Written, folder: Path, address: str | None, command: str, view: View) -> None:
+def launch(
+    written: Written, folder: Path, address: str | None, command: str, view: View, publish: Publish
+) -> None:
     """Everything that can refuse the study comes ahead of the first write to its folder."""
     with (
         interruptible() as interrupted,
@@ -51,52 +53,59 @@ def launch(written: Written, folder: Path, address: str | None, command: str, vi
         earlier = manifests.read(folder) if manifests.exists(folder) else None
         if earlier:
             stack.enter_context(records.locked(folder))
-        past = Record(folder).trials
+        states = Counter(trial.state if trial.epochs else "untrained" for trial in Record(folder).trials)
         # A study that has yet to finish an epoch has no results to keep apart from new ones.
-        binding = earlier if any(trial.epochs for trial in past) else None
+        binding = earlier if states.total() > states["untrained"] else None
         study = resolve(written, binding)
         if binding:
             resuming.check_settings(study, binding)
-        dataset = _prepare(study, binding, view)
-        uri = tracking_uri(study.spec.tracking.uri)
+        dataset = checked_data(study, binding, view)
         for note in (*dataset.notes, *study.notes):
             view.note(note)
-        ray = stack.enter_context(ExitStack())
-        cluster = None
-        if sum(t.state in ("complete", "pruned", "diverged") for t in past) < max(study.trials, len(past)):
+        ray, cluster = stack.enter_context(ExitStack()), None
+        if states["complete"] + states["pruned"] + states["diverged"] < max(study.trials, states.total()):
             from archlab.studies.ray import tuning
 
             cluster = ray.enter_context(tuning.connect(study, address, view.note))
-        del past
 
         if not earlier:
             _claim(folder, stack)
         elif not binding:
             earlier = _restarted(folder, earlier, study, dataset)
+        uri = tracking_uri(study.spec.tracking.uri)
         manifest = resuming.describe(study, dataset, uri, earlier)
         manifests.write(folder, manifest)
         record = stack.enter_context(records.writing(folder))
-        stack.enter_context(mirrored(record, manifest, uri, view.note))
-        stack.callback(record.interrupt_running)
-        stack.callback(ray.close)  # the workers stop first
         record.launch(**provenance.of_launch(study, record, command))
         shelf = Shelf(record, manifest.size_objective)
         shelf.tidy()
-        conductor = Conductor(study, record, shelf, _schedule(study, dataset, record), view)
-        view.begin(conductor, manifest)
-        if cluster:
-            cluster.run(conductor, dataset, interrupted)
-            shelf.tidy()
-        if study.space and len(record.trials) < study.trials:
-            how = (
-                "is used up"
-                if study.space.enumerable
-                else "seems used up: many draws in a row gave nothing new"
-            )
-            view.note(f"the space {how}, after {len(record.trials)} of the {study.trials} trials asked for")
+        conductor = Conductor(study, record, shelf, _schedule(study, dataset, record, view), view)
+        with mirrored(record, manifest, uri, view.note) as mirror:
+            try:
+                with ray:
+                    view.begin(conductor, manifest)
+                    if cluster:
+                        cluster.run(conductor, dataset, interrupted)
+            finally:
+                record.interrupt_running()
+        shelf.tidy()
+        if study.space and cluster:
+            _conclude_search(study, record, shelf, view)
+        mirror.attach(publish(Results(record, manifest)))
 
 
-def _prepare(study: Study, earlier: Manifest | None, view: View) -> data.Dataset:
+def _conclude_search(study: Study, record: Record, shelf: Shelf, view: View) -> None:
+    assert study.space
+    if len(record.trials) < study.trials:
+        how = (
+            "is used up" if study.space.enumerable else "seems used up: many draws in a row gave nothing new"
+        )
+        view.note(f"the space {how}, after {len(record.trials)} of the {study.trials} trials asked for")
+    if study.spec.latency.after_search:
+        latency.measure_trained(study, record, first=[trial.number for trial in shelf.front])
+
+
+def checked_data(study: Study, earlier: Manifest | None, view: View) -> data.Dataset:
     with under("data"):
         dataset = data.prepare(study.spec.data, view.note)
         if not len(dataset.val) and not len(dataset.test):
@@ -132,18 +141,17 @@ def _restarted(folder: Path, earlier: Manifest, study: Study, dataset: data.Data
     return None
 
 
-def _schedule(study: Study, dataset: data.Dataset, record: Record) -> Schedule:
+def _schedule(study: Study, dataset: data.Dataset, record: Record, view: View) -> Schedule:
     """Failed trials get another try where the study can't do without them."""
     if study.arms or not any(trial.epochs for trial in record.trials):
-        for trial in record.trials:
-            if trial.state == "failed":
-                record.set_state(trial, "interrupted")
+        record.retry_failed()
     if study.spec.ablation:
         return Ablation(study.spec.ablation, study.arms, study.resolver, record.trials)
     from archlab.studies.search import Search
 
     assert study.space
-    return Search(study.spec.search, study.space, record.trials, len(dataset.val))
+    pool = latency.timed_pool(study, record, view.note) if study.spec.search.needs_latency else None
+    return Search(study.spec.search, study.space, record.trials, len(dataset.val), pool)
 
 
 @contextmanager

@@ -91,23 +91,20 @@ def _estimate(study: Study, candidates: list[Candidate], trials: int) -> dict[st
     """The time on this machine with nothing pruned, from a few real steps of each candidate."""
     import torch
 
-    from archlab.trainers.timing import default_device, images_per_second
+    from archlab.trainers.timing import default_device, images_per_second, using_threads
 
     with study.written.document.blamed(), under("data"):
         dataset = data.prepare(study.spec.data)
     resources = study.spec.resources
     device = "cpu" if resources.gpus_per_trial == 0 else default_device()
-    threads, before = resources.cpus_per_trial or 1, torch.get_num_threads()
+    threads = resources.cpus_per_trial or 1
     images = len(dataset.train) + EVALUATION_COST * len(dataset.val)
-    torch.set_num_threads(threads)
-    try:
+    with using_threads(threads):
         seconds = [
             (c.recipe.epochs * images + EVALUATION_COST * len(dataset.test))
             / images_per_second(c.network, c.recipe, study.resolver.task, device)
             for c in candidates
         ]
-    finally:
-        torch.set_num_threads(before)
     slots = torch.cuda.device_count() if device == "cuda" else max(1, (os.cpu_count() or 1) // threads)
     slots = min(slots, resources.max_concurrent or slots, trials)
     return {

@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 from pydantic_core import from_json, to_json
 
 from archlab.errors import InputError
+from archlab.search_space.candidates import model_knobs
 
 FILE = "record.jsonl"
 LOCK = ".lock"
@@ -40,6 +41,7 @@ class Trial:
     entry: int | None = None  # of the space
     arm: str | None = None
     tunes: str | None = None  # the arm whose learning rate this run helps to choose
+    latency: float = math.nan  # in milliseconds
     started: float = 0.0
     updated: float = 0.0
     state: State = "running"
@@ -62,9 +64,15 @@ class Trial:
         values = self.curve.get(metric)
         return values[-1] if values else math.nan
 
-    def size(self, objective: str | None) -> int:
+    def size(self, objective: str | None) -> float:
         """With error as the only objective, all trials count as equally large."""
         return getattr(self, objective) if objective else 1
+
+
+def network_key(knobs: Mapping[str, Any]) -> str:
+    return " ".join(
+        [knobs["family"], *(f"{knob}={value}" for knob, value in sorted(model_knobs(knobs).items()))]
+    )
 
 
 class Record:
@@ -74,6 +82,8 @@ class Record:
         self.folder = folder
         self.trials: list[Trial] = []
         self.launches: list[dict[str, Any]] = []
+        self.latencies: dict[str, float] = {}  # by `network_key`
+        self.latency_setting = ""  # the device and batch size that they are for
         self._descriptor: int | None = None
         self._length = 0  # of the whole lines
         if (folder / FILE).exists():
@@ -96,6 +106,15 @@ class Record:
     def set_state(self, trial: Trial, state: State, metrics: Metrics | None = None, **result: Any) -> None:
         """`metrics` are those of a last epoch, written in the same line so that neither stands alone."""
         self._append("state", trial=trial.number, state=state, metrics=metrics, result=result)
+
+    def add_latencies(self, setting: str, milliseconds: dict[str, float]) -> None:
+        """These replace any that were measured in another setting."""
+        self._append("latency", setting=setting, milliseconds=milliseconds)
+
+    def retry_failed(self) -> None:
+        for trial in self.trials:
+            if trial.state == "failed":
+                self.set_state(trial, "interrupted")
 
     def interrupt_running(self) -> None:
         for trial in self.trials:
@@ -130,7 +149,14 @@ class Record:
             self.launches.append({"time": at, **event})
             return
         if kind == "trial":
-            self.trials.append(Trial(**event, started=at, updated=at))
+            latency = self.latencies.get(network_key(event["knobs"]), math.nan)
+            self.trials.append(Trial(**event, latency=latency, started=at, updated=at))
+            return
+        if kind == "latency":
+            kept = self.latencies if event["setting"] == self.latency_setting else {}
+            self.latencies, self.latency_setting = kept | event["milliseconds"], event["setting"]
+            for trial in self.trials:
+                trial.latency = self.latencies.get(network_key(trial.knobs), math.nan)
             return
         trial = self.trials[event["trial"]]
         trial.updated = at

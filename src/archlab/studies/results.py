@@ -175,6 +175,7 @@ class Results:
             },
             "val_error": math.nan,
             "test_error": math.nan,
+            **({"latency": trial.latency} if self.record.latencies else {}),
             **(errors if trial.state not in ("diverged", "failed") else {}),
             **{name: value for name, value in trial.result.items() if isinstance(value, float)},
             **({"tunes": trial.tunes} if trial.tunes else {}),

@@ -8,7 +8,7 @@ from archlab.data import Dataset
 from archlab.document import Where
 from archlab.errors import InputError, redact
 from archlab.studies.manifest import Manifest
-from archlab.studies.study import Study
+from archlab.studies.study import Study, reference_to
 
 _WAY_OUT = "Put it back to go on, or start a new study with another name (--set name=...) or --dir"
 
@@ -18,6 +18,7 @@ _FREE: set[Where] = {
     ("description",),
     ("resources",),
     ("recipes",),
+    ("latency",),  # checked against the measured ones, where a search depends on them
     ("data", "source"),
     ("data", "root"),
     ("data", "flip"),
@@ -38,6 +39,7 @@ def describe(study: Study, dataset: Dataset, tracking_uri: str | None, earlier: 
             "fingerprint": dataset.fingerprint,
             "classes": list(dataset.classes),
             "shape": list(dataset.shape),
+            "cached_shape": [dataset.images.shape[axis] for axis in (3, 1, 2)],
             "mean": list(dataset.mean),
             "std": list(dataset.std),
             "flip": dataset.flip,
@@ -89,7 +91,11 @@ _ABSENT = object()
 
 
 def _differences(old: Any, new: Any, where: Where) -> Iterator[tuple[Where, Any, Any]]:
-    if where in _FREE or (old is _ABSENT and where[:-1] in _GROWING):
+    if (
+        where in _FREE
+        or where[::2] == ("families", "reference")
+        or (old is _ABSENT and where[:-1] in _GROWING)
+    ):
         return
     if isinstance(old, list) and isinstance(new, list) and len(old) == len(new) and where == ("space",):
         old, new = dict(enumerate(old)), dict(enumerate(new))
@@ -122,5 +128,5 @@ def _storable(value: Any) -> Any:
     if isinstance(value, list):
         return [_storable(item) for item in value]
     if callable(value):
-        return f"{value.__module__}:{value.__name__}"
+        return reference_to(value)
     return redact(value) if isinstance(value, str) else value

@@ -1,5 +1,6 @@
 """What decides which trials a study runs."""
 
+from collections import deque
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -26,3 +27,20 @@ class Schedule(Protocol):
         """Called once for each epoch of a trial but its last."""
 
     def ended(self, trial: Trial) -> None: ...
+
+
+@dataclass
+class Queue:
+    """Trials that are known beforehand, and never pruned."""
+
+    waiting: deque[Proposal]
+    total: int
+
+    def propose(self) -> Proposal | None:
+        return self.waiting.popleft() if self.waiting else None
+
+    def should_stop(self, trial: Trial) -> bool:
+        return False
+
+    def ended(self, trial: Trial) -> None:
+        pass

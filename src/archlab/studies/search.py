@@ -3,6 +3,7 @@
 import math
 import random
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -18,6 +19,8 @@ from archlab.studies.record import Trial
 from archlab.studies.schedule import Proposal
 from archlab.studies.spec import SearchSpec
 
+Pool = list[tuple[Point, float]]
+
 SAMPLER_TRIES = 4
 RANDOM_TRIES = 100
 RECENT = 200  # Optuna's cost grows with its history, so it is shown the latest trials and the best
@@ -27,12 +30,16 @@ REBUILD_EVERY = 100
 class Search:
     """Optuna can't prune with two objectives, so one study samples and a one-objective twin prunes.
 
-    Both live in memory and are built from `trials`, the record's own list.
+    Both live in memory and are built from `trials`, the record's own list. With a `pool` of points and
+    their latencies, only those are tried.
     """
 
-    def __init__(self, spec: SearchSpec, space: Space, trials: list[Trial], val_images: int) -> None:
+    def __init__(
+        self, spec: SearchSpec, space: Space, trials: list[Trial], val_images: int, pool: Pool | None = None
+    ) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self.spec, self.space, self.trials = spec, space, trials
+        self.pool = pool
         self.total = max(spec.trials, len(trials))
         self.pruner = RivalPruner(val_images) if spec.pruner == "rivals" else optuna.pruners.NopPruner()
         self.rng = random.Random(f"{spec.seed} {len(trials)}")
@@ -51,7 +58,10 @@ class Search:
             return None
         candidate = point.candidate
         self.seen.add(candidate.identity)
-        size = candidate.measure(self.spec.size_objective) if self.spec.size_objective else 1
+        sizes = vars(candidate.size) | {
+            "latency": next((ms for p, ms in self.pool or () if p is point), None)
+        }
+        size = sizes[self.spec.size_objective] if self.spec.size_objective else 1
         self._open(len(self.trials), point.entry, candidate.knobs, size, candidate.recipe.epochs)
         return Proposal(candidate, self.spec.seed, entry=point.entry)
 
@@ -64,9 +74,7 @@ class Search:
         sampled, twin = self.open.pop(trial.number)
         if trial.state == "complete":
             error = trial.last("val_error")
-            size = (
-                [math.log(max(1, trial.size(self.spec.size_objective)))] if self.spec.size_objective else []
-            )
+            size = [math.log(trial.size(self.spec.size_objective) or 1)] if self.spec.size_objective else []
             self.sampling.tell(sampled, [error, *size])
             self.pruning.tell(twin, error)
         else:
@@ -76,6 +84,10 @@ class Search:
 
     def _points(self) -> Iterator[Point]:
         """Proposals, best first: each entry once, then the sampler's, then whatever is still unused."""
+        if self.pool:
+            return iter(
+                sorted((point for point, _ in self.pool), key=partial(self._distance, self._sample()))
+            )
         number = len(self.trials)
         opening = range(RANDOM_TRIES if number < len(self.space.entries) <= self.total else 0)
         return chain(
@@ -84,6 +96,13 @@ class Search:
             (self.space.at_random(self.rng) for _ in range(RANDOM_TRIES)),
             self.sweep if self.space.enumerable else self.space.sweep(self.rng),
         )
+
+    def _distance(self, wanted: Point, point: Point) -> float:
+        if wanted.entry != point.entry:
+            return math.inf
+        domains = self.space.entries[point.entry].domains
+        shared = [knob for knob in domains if knob in wanted.knobs and knob in point.knobs]
+        return sum(domains[knob].distance(wanted.knobs[knob], point.knobs[knob]) for knob in shared)
 
     def _is_new(self, point: Point) -> bool:
         return point.fits and point.candidate is not None and point.candidate.identity not in self.seen
@@ -97,7 +116,7 @@ class Search:
         self.sampling.tell(trial, state=TrialState.FAIL)
         return point
 
-    def _open(self, number: int, index: int, knobs: dict[str, Any], size: int, epochs: int) -> None:
+    def _open(self, number: int, index: int, knobs: dict[str, Any], size: float, epochs: int) -> None:
         domains = {k: d for k, d in self.space.entries[index].domains.items() if k in knobs and d.count > 1}
         params = {f"{index}.{knob}": _encode(domain, knobs[knob]) for knob, domain in domains.items()}
         distributions = {f"{index}.{knob}": _distribution(domain) for knob, domain in domains.items()}

@@ -10,17 +10,19 @@ from archlab.schema import Count, Float, Int, Spec
 from archlab.search_space.ablation import AblationSpec
 from archlab.search_space.candidates import Knobs
 
-Diagnostic = Literal["train_error", "responses", "gradients", "step_time"]
-SIZES = ("params", "macs")
+Diagnostic = Literal["train_error", "responses", "gradients", "step_time", "mistakes"]
+SIZES = ("params", "macs", "latency")
 
 
 class SearchSpec(Spec):
     trials: Count = Field(50, le=1_000_000)
     """How many networks to start, pruned ones included."""
     objectives: list[str] = Field(["error", "params"])
-    """`error`, alone or with one of `params` and `macs`."""
+    """`error`, alone or with one of `params`, `macs` and `latency`."""
     max_params: Count | None = None
     max_macs: Count | None = None
+    max_latency: Float | None = Field(None, gt=0)
+    """In milliseconds."""
     seed: Int = Field(0, ge=0, lt=2**31)
     """Seeds the sampler, and every trial's weights and data order."""
     sampler: Literal["tpe", "random"] = "tpe"
@@ -35,7 +37,7 @@ class SearchSpec(Spec):
             if name not in SIZES:
                 raise InputError(f"{name!r} is not an objective; {suggest(name, ['error', *SIZES])}")
         if len(sizes) > 1 or "error" not in names:
-            raise InputError(f"{value} is not valid: use [error], [error, params] or [error, macs]")
+            raise InputError(f"{value} is not valid: use error, alone or with one of {', '.join(SIZES)}")
         return ["error", *sizes]
 
     @property
@@ -44,7 +46,20 @@ class SearchSpec(Spec):
 
     @property
     def budgets(self) -> dict[str, int]:
-        return {size: cap for size in SIZES if (cap := getattr(self, f"max_{size}"))}
+        return {size: cap for size in ("params", "macs") if (cap := getattr(self, f"max_{size}"))}
+
+    @property
+    def needs_latency(self) -> bool:
+        return self.size_objective == "latency" or self.max_latency is not None
+
+
+class LatencySpec(Spec):
+    batch_size: Int = Field(1, ge=1, le=65_536)
+    device: Literal["cpu", "cuda"] = "cpu"
+    """Of the machine where the study is started."""
+    threads: Int = Field(1, ge=1, le=1024)
+    after_search: bool = True
+    """Whether a search ends by timing its fully trained networks, for the report."""
 
 
 class ResourceSpec(Spec):
@@ -77,6 +92,7 @@ class StudySpec(Spec):
     ablation: AblationSpec | None = None
     diagnostics: list[Diagnostic] = Field(default_factory=list)
     """Extra measurements of every run; `true` for all."""
+    latency: LatencySpec = Field(default_factory=LatencySpec)
     resources: ResourceSpec = Field(default_factory=ResourceSpec)
     tracking: TrackingSpec = Field(default_factory=TrackingSpec)
     small: dict[str, Any] = Field(default_factory=dict)

@@ -42,7 +42,7 @@ def resolve(written: Written, earlier: Manifest | None = None) -> Study:
     with written.document.blamed():
         spec = StudySpec.parse(_with_earlier_defaults(written.document.data, earlier))
         spec = spec.model_copy(update={"data": spec.data.anchored(written.base)})
-        families = _name_families(spec, written.base)
+        families, references = _name_families(spec, written.base)
         main = str(spec.trainer.get("recipe", "sgd" if spec.ablation else "fast"))
         bases = _recipes(spec, main, written.base, earlier)
         with under("trainer"):
@@ -60,7 +60,8 @@ def resolve(written: Written, earlier: Manifest | None = None) -> Study:
         "other_trainers": {name: vars(recipe) for name, recipe in recipes.items() if name != main},
         "recipes": {name: vars(base) for name, base in bases.items()},
         "families": {
-            name: {"defaults": defaults[name], "code": f.code_digest} for name, f in families.items()
+            name: {"reference": references[name], "code": f.code_digest, "defaults": defaults[name]}
+            for name, f in families.items()
         },
         "arms": {arm.name: arm.candidate.knobs for arm in arms},
     }
@@ -112,9 +113,14 @@ def _knob_sets(spec: StudySpec) -> Iterator[tuple[Where, Knobs]]:
                 yield ("ablation", key, name), knobs
 
 
-def _name_families(spec: StudySpec, base: Path) -> dict[str, type[nets.Network]]:
+def reference_to(family: Any) -> str:
+    return family if isinstance(family, str) else f"{family.__module__}:{getattr(family, '__name__', '')}"
+
+
+def _name_families(spec: StudySpec, base: Path) -> tuple[dict[str, type[nets.Network]], dict[str, str]]:
     """Load each family, and leave every mapping of knobs flat, with a plain name as its `family`."""
     families: dict[str, type[nets.Network]] = {}
+    references: dict[str, str] = {}
 
     def name_of(reference: Any) -> str:
         if not (isinstance(reference, str) or callable(reference)):
@@ -122,6 +128,7 @@ def _name_families(spec: StudySpec, base: Path) -> dict[str, type[nets.Network]]
         family = nets.family(reference, base)
         if families.setdefault(family.family, family) is not family:
             raise InputError(f"two families are named {family.family}; rename one function")
+        references[family.family] = reference_to(reference)
         return family.family
 
     for where, knobs in _knob_sets(spec):
@@ -138,7 +145,7 @@ def _name_families(spec: StudySpec, base: Path) -> dict[str, type[nets.Network]]
                 knobs["family"] = name_of(reference)
             elif where[0] == "space" or where[1] == "baseline":
                 raise InputError(f"this key is required; use one of {', '.join(nets.FAMILIES)}")
-    return families
+    return families, references
 
 
 def _spell_out_model(knobs: Knobs, whole: bool) -> None:

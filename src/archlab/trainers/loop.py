@@ -21,6 +21,7 @@ class Errors:
 
     top1: float
     top5: float
+    wrong: np.ndarray  # for each image
 
 
 class Training:
@@ -86,17 +87,16 @@ class Training:
     @torch.no_grad()
     def evaluate(self, rows: np.ndarray) -> Errors:
         self.model.eval()
-        counts = torch.zeros(3, dtype=torch.long, device=self.device)
+        faults = []
         for images, labels in self.batches.evaluation(rows):
             with self.autocast():
                 scores = self.model(images)
-            best = scores.topk(min(5, scores.shape[1])).indices
-            faults = scores.argmax(1) != labels, (best != labels[:, None]).all(1), ~scores.isfinite().all(1)
-            counts += torch.stack(faults).sum(1)
-        top1, top5, broken = counts.tolist()
-        return (
-            Errors(math.nan, math.nan) if broken else Errors(100 * top1 / len(rows), 100 * top5 / len(rows))
-        )
+            outside_five = (scores.topk(min(5, scores.shape[1])).indices != labels[:, None]).all(1)
+            faults.append(torch.stack([scores.argmax(1) != labels, outside_five, ~scores.isfinite().all(1)]))
+        wrong, outside, broken = torch.cat(faults, 1).cpu().numpy()
+        if broken.any():
+            return Errors(math.nan, math.nan, wrong)
+        return Errors(100 * int(wrong.sum()) / len(rows), 100 * int(outside.sum()) / len(rows), wrong)
 
     def autocast(self) -> torch.autocast:
         fast = self.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)

@@ -103,6 +103,9 @@ class CapsuleClassifier(Classifier):
     def forward(self, x: Tensor) -> Tensor:
         return vector_norm(self.capsules(x), dim=-1)
 
+    def probabilities(self, scores: Tensor) -> Tensor:
+        return scores
+
     def loss(self, x: Tensor, y: Tensor, *, label_smoothing: float, progress: float) -> tuple[Tensor, Tensor]:
         """The margins do the work of label smoothing, which is ignored."""
         capsules = self.capsules(x)

@@ -4,14 +4,18 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from archlab.errors import redact
 from archlab.studies.manifest import Manifest
 from archlab.studies.record import Record
+from archlab.studies.results import Results
 
 if TYPE_CHECKING:
     from archlab.studies.mlflow.mirror import Mirror
+
+Publish = Callable[[Results], list[Path]]  # writes the report, and returns the files to keep in MLflow
 
 EVERY_SECONDS = 3
 PATIENCE_SECONDS = 4  # at the end of a study that was stopped
@@ -26,14 +30,14 @@ def tracking_uri(written: str | None) -> str | None:
 @contextmanager
 def mirrored(
     record: Record, manifest: Manifest, uri: str | None, note: Callable[[str], None]
-) -> Iterator[None]:
+) -> Iterator["_Follower"]:
     """Keep MLflow up with the record, and send the rest and the summaries on the way out."""
     follower = _Follower(record, manifest, uri, note)
     thread = threading.Thread(target=follower.follow, name="mlflow", daemon=True)
     thread.start()
     patience: float | None = PATIENCE_SECONDS
     try:
-        yield
+        yield follower
         patience = None
     finally:
         follower.closing.set()
@@ -63,10 +67,16 @@ class _Follower:
             self.closing.wait(EVERY_SECONDS)
         self._attempt(last=True)
 
+    def attach(self, files: list[Path]) -> None:
+        try:
+            if self.mirror:
+                self.mirror.attach(files)
+        except Exception as error:
+            self.note(f"The report could not be stored in MLflow ({_brief(error)})")
+
     def _attempt(self, last: bool) -> None:
         try:
             from archlab.studies.mlflow.mirror import Mirror
-            from archlab.studies.results import Results
 
             self.mirror = self.mirror or Mirror(self.record.folder, self.manifest, self.uri)
             self.mirror.send(self.record.trials)
@@ -75,4 +85,8 @@ class _Follower:
             self.failure = ""
         except Exception as error:  # whatever went wrong, the next attempt starts from what the store holds
             self.mirror = None
-            self.failure = redact(f"{type(error).__name__}: {error}".splitlines()[0])[:200]
+            self.failure = _brief(error)
+
+
+def _brief(error: Exception) -> str:
+    return redact(f"{type(error).__name__}: {error}".splitlines()[0])[:200]

@@ -50,7 +50,7 @@ class Mirror:
     """Sending anything twice is harmless: metrics carry the record's times, and MLflow drops exact repeats."""
 
     def __init__(self, folder: Path, manifest: Manifest, uri: str | None) -> None:
-        self.manifest = manifest
+        self.folder, self.manifest = folder, manifest
         self.client = store.connect(folder.resolve().parent, uri)
         artifacts = None if uri and not uri.startswith("sqlite") else folder / "mlflow"
         self.experiment = store.experiment_id(self.client, manifest.name, artifacts)
@@ -80,6 +80,18 @@ class Mirror:
         self.on_front = members
         for row in [] if results.ablation is None else results.ablation.to_dict("records"):
             self._summarise_arm(row)
+        compared = [self.sent[number].run for number in results.front["trial"]]
+        compared += [run.info.run_id for run in self.summaries.values()]
+        views.remember(self.folder, self.experiment, compared)
+
+    def attach(self, files: list[Path]) -> None:
+        """The study's own files go with its first run, so that every run in a search stays one trial."""
+        if self.sent:
+            run = self.sent[0].run
+            for file in files:
+                self.client.log_artifact(run, str(file), "study")
+            note = f"[The report and the study's settings](#/experiments/{self.experiment}/runs/{run}/artifacts/study)"
+            self.client.set_experiment_tag(self.experiment, "mlflow.note.content", note)
 
     def _runs(self) -> Iterator[Run]:
         token = None
@@ -166,7 +178,8 @@ class Mirror:
 
 def _sizes(trial: Trial) -> dict[str, float]:
     sizes: dict[str, float] = {"params": trial.params, "macs": trial.macs, "convs": trial.convs}
-    return sizes | {f"log10_{key}": math.log10(max(1, sizes[key])) for key in ("params", "macs")}
+    sizes |= {"latency": trial.latency} if trial.latency > 0 else {}
+    return sizes | {f"log10_{key}": math.log10(value or 1) for key, value in sizes.items() if key != "convs"}
 
 
 def _finals(trial: Trial) -> dict[str, float]:

@@ -32,13 +32,12 @@ def serving(path: Path, port: int | None, note: Callable[[str], None]) -> Iterat
     if not files:
         raise InputError(f"{path} holds no study; give the folder that `archlab run` wrote to")
     port = choose_port(port)
-    client, links = store.connect(runs, None), {}
-    for file in sorted(files, key=lambda file: -file.stat().st_mtime):
-        mend(file.parent, note, local=True)
-        name = manifests.read(file.parent).name
-        links[name] = views.link(
-            f"http://{HOST}:{port}", store.experiment_id(client, name, file.parent / "mlflow")
-        )
+    links = {}
+    for folder in (file.parent for file in sorted(files, key=lambda file: -file.stat().st_mtime)):
+        mend(folder, note, local=True)
+        name = manifests.read(folder).name
+        experiment = store.experiment_id(store.connect(runs, None), name, folder / "mlflow")
+        links[name] = views.charts(f"http://{HOST}:{port}", experiment)
     with server(runs, port):
         yield links
 

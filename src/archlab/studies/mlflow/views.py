@@ -1,12 +1,17 @@
 """The saved view that `archlab ui` opens on."""
 
 import json
+from pathlib import Path
 from typing import Any
+from urllib.parse import quote, urlencode
 
 from archlab import catalog
+from archlab.files import write_atomically
 from archlab.studies.manifest import Manifest
 
 KEY = "archlab"
+LOCAL_SERVER = "http://127.0.0.1:5000"
+_IDS = "mlflow.json"
 
 
 def tags(manifest: Manifest, knobs: list[str]) -> dict[str, str]:
@@ -29,6 +34,23 @@ def final_key(metric: str) -> str:
     return f"final_{metric}" if metric == "val_error" else metric
 
 
-def link(server: str, experiment: str) -> str:
+def charts(server: str, experiment: str) -> str:
     query = f"workflowType=machine_learning&compareRunsMode=CHART&viewStateShareKey={KEY}"
     return f"{server}/#/experiments/{experiment}/runs?{query}"
+
+
+def remember(folder: Path, experiment: str, compared: list[str]) -> None:
+    """Keep the ids that a report needs for its links."""
+    write_atomically(folder / _IDS, json.dumps({"experiment": experiment, "compared": compared}))
+
+
+def links(folder: Path, server: str) -> dict[str, str]:
+    """To the study's charts, and to the page that compares its front or its arms."""
+    if not (folder / _IDS).exists():
+        return {}
+    ids = json.loads((folder / _IDS).read_bytes())
+    query = urlencode(
+        {"runs": json.dumps(ids["compared"]), "experiments": json.dumps([ids["experiment"]])}, quote_via=quote
+    )
+    compare = {"compare": f"{server}/#/compare-runs?{query}"} if len(ids["compared"]) > 1 else {}
+    return {"charts": charts(server, ids["experiment"])} | compare

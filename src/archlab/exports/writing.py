@@ -1,0 +1,191 @@
+"""Writes a trial as safetensors, ONNX and an MLflow model."""
+
+import dataclasses
+import json
+import logging
+import shutil
+import tempfile
+import warnings
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors.torch import load_file, save_file
+
+from archlab import data, nets
+from archlab.errors import InputError, StudyError
+from archlab.exports import model as models
+from archlab.exports.module import NETWORK, NORMALIZE, Pipeline
+from archlab.search_space.candidates import RECIPE, model_knobs
+from archlab.studies import resuming, retraining
+from archlab.studies.launch import View
+from archlab.studies.manifest import Manifest
+from archlab.studies.record import Trial
+from archlab.studies.results import Results
+from archlab.studies.shelf import weights_path
+from archlab.trainers import normalize
+from archlab.trainers.source import noise
+
+ONNX_TOLERANCE = 1e-3  # in probability
+
+
+def export(results: Results, number: int, out: Path, retrain: bool, address: str | None, view: View) -> None:
+    trials, manifest = results.record.trials, results.manifest
+    if not 0 <= number < len(trials):
+        raise InputError(f"there is no trial {number}; this study has 0 to {len(trials) - 1}", "trial")
+    if out.exists() and (out.is_file() or any(out.iterdir())):
+        raise InputError(f"{out} already exists; remove it, or choose another --out")
+    run, weights = _trained(results, trials[number], retrain, address, view)
+    family = _family(manifest, run)
+    network = family.parse(model_knobs(run.knobs))
+    task = nets.Task(tuple(manifest.data["shape"]), len(manifest.data["classes"]))
+    kind = _setting(manifest, run, "normalize")
+    tensors = {NETWORK + name: tensor for name, tensor in load_file(weights).items()}
+    tensors |= {
+        NORMALIZE + k: v.contiguous() for k, v in vars(_normalizer(manifest, kind)).items() if v is not None
+    }
+    description = _description(manifest, number, run, network, kind)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".", dir=out.parent) as scratch:
+        folder = Path(scratch) / "export"
+        folder.mkdir()
+        save_file(tensors, folder / models.WEIGHTS, {"archlab": json.dumps(description)})
+        (folder / "model.json").write_text(
+            json.dumps(description, indent=1, ensure_ascii=False) + "\n", "utf-8"
+        )
+        if problem := _write_onnx(Pipeline(network, task, tensors), manifest, folder / models.ONNX):
+            view.note(f"There is no ONNX file: {problem}")
+        if problem and family.code_digest:
+            view.note("There is no MLflow model either, since that of your own family runs the ONNX file")
+        else:
+            from archlab.studies.mlflow import model
+
+            model.save(
+                folder,
+                Path(scratch) / "mlflow",
+                ["onnxruntime"] if family.code_digest else ["torch", "torchvision"],
+            )
+            shutil.move(Path(scratch) / "mlflow", folder)
+        folder.replace(out)
+
+
+def _trained(
+    results: Results, trial: Trial, retrain: bool, address: str | None, view: View
+) -> tuple[Trial, Path]:
+    """The run whose weights are exported, and their file."""
+    if trial.state == "complete" and (weights := weights_path(results.folder, trial.number)).exists():
+        return trial, weights
+    [earlier] = retraining.found(results.folder, [(trial, trial.seed)])
+    if not retrain and not (earlier and earlier.state == "complete"):
+        why = (
+            "is off the front, so its weights were dropped"
+            if trial.state == "complete"
+            else f"is {trial.state}"
+        )
+        raise InputError(f"trial {trial.number} {why}; add --retrain to train it again")
+    [run] = retraining.retrain(results.folder, [(trial, trial.seed)], address, view)
+    if run.state != "complete":
+        raise StudyError(
+            f"trial {trial.number} diverged when it was trained again, so there is nothing to export"
+        )
+    return run, weights_path(results.folder / retraining.FOLDER, run.number)
+
+
+def _family(manifest: Manifest, run: Trial) -> type[nets.Network]:
+    stored = manifest.resolved["families"][run.knobs["family"]]
+    family = nets.family(stored["reference"], Path(manifest.base))
+    if family.code_digest != stored["code"]:
+        raise InputError(
+            f"the code of {family.family} has changed since it was trained; put it back to export"
+        )
+    return family
+
+
+def _setting(manifest: Manifest, run: Trial, name: str) -> Any:
+    recipe = manifest.resolved["other_trainers"].get(run.knobs.get(RECIPE), manifest.resolved["trainer"])
+    return run.knobs.get(f"trainer.{name}", recipe[name])
+
+
+def _normalizer(manifest: Manifest, kind: str) -> normalize.Normalize:
+    """The manifest has each channel's statistics. Those of each pixel need the data again."""
+    facts = manifest.data
+    if kind in ("mean_std", "unit"):
+        blank = noise(nets.Task(tuple(facts["cached_shape"]), 2), 1)
+        known = {
+            "mean": tuple(facts["mean"]),
+            "std": tuple(facts["std"]),
+            "fingerprint": facts["fingerprint"],
+        }
+        return normalize.fit(kind, dataclasses.replace(blank, **known))
+    dataset = data.prepare(data.DataSpec.parse(manifest.resolved["data"]))
+    resuming.check_data(dataset, manifest)
+    return normalize.fit(kind, dataset)
+
+
+def _description(
+    manifest: Manifest, number: int, run: Trial, network: nets.Network, kind: str
+) -> dict[str, Any]:
+    return {
+        "format": models.FORMAT,
+        "study": manifest.name,
+        "trial": number,
+        "model": run.model,
+        "family": network.family,
+        "own_family": network.code_digest,
+        "knobs": model_knobs(run.knobs),
+        "params": run.params,
+        "macs": run.macs,
+        "input": manifest.data["shape"],
+        "classes": manifest.data["classes"],
+        "preprocessing": {
+            "fit_to": manifest.data["cached_shape"],
+            "outside_the_model": "rotate by EXIF, flatten onto white, scale (bicubic) to cover fit_to, crop the centre",
+            "normalize": kind,
+        },
+        "val_error": run.last("val_error") if "val_error" in run.curve else None,
+        "test_error": run.result.get("test_error"),
+        "data_fingerprint": manifest.data["fingerprint"],
+    }
+
+
+def _write_onnx(pipeline: Pipeline, manifest: Manifest, file: Path) -> str | None:
+    """Returns the reason if there can be no file. One that disagrees with the trained model is not kept."""
+    if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
+        return "install archlab with its `onnx` extra for one"
+    pixels = _probes(manifest)
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            names: dict[str, Any] = {"input_names": ["pixels"], "output_names": ["probabilities"]}
+            batch = [{0: torch.export.Dim("batch")}]
+            torch.onnx.export(
+                pipeline,
+                (pixels[:2],),
+                file,
+                dynamic_shapes=batch,
+                external_data=False,
+                verbose=False,
+                **names,
+            )
+        run = models.onnx_function(file)
+        found = np.concatenate([run(pixels[:1].numpy()), run(pixels[1:].numpy())])
+    except Exception as error:  # the exporter and the runtime raise many types on code that they can't follow
+        file.unlink(missing_ok=True)
+        return f"exporting failed ({type(error).__name__}: {str(error.__cause__ or error).strip()[:200]})"
+    with torch.no_grad():
+        gap = np.abs(found - pipeline(pixels).numpy()).max()
+    if not gap <= ONNX_TOLERANCE:
+        file.unlink()
+        return f"its probabilities differed from the trained model's by {gap:.2g}"
+    return None
+
+
+def _probes(manifest: Manifest) -> torch.Tensor:
+    """Random images with the data's own statistics, since the data itself may be elsewhere."""
+    channels, height, width = manifest.data["cached_shape"]
+    values = np.random.default_rng(0).normal(
+        manifest.data["mean"], manifest.data["std"], (16, height, width, channels)
+    )
+    return torch.from_numpy((255 * values.clip(0, 1)).astype(np.uint8))

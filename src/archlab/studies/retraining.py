@@ -1,0 +1,80 @@
+"""Trains a study's trials again, on other seeds or for weights that were dropped.
+
+These runs have a record of their own, in `retrained/`, so that the search never sees them.
+"""
+
+import dataclasses
+from collections import deque
+from contextlib import ExitStack
+from pathlib import Path
+
+from archlab.errors import StudyError
+from archlab.files import full_disk_explained
+from archlab.studies import launch, reading
+from archlab.studies import manifest as manifests
+from archlab.studies import record as records
+from archlab.studies.conductor import Conductor
+from archlab.studies.record import Record, Trial
+from archlab.studies.schedule import Proposal, Queue
+from archlab.studies.shelf import Shelf
+from archlab.studies.study import resolve
+
+FOLDER = "retrained"
+
+Wanted = list[tuple[Trial, int]]  # a trial, and the seed to train it on
+
+
+def found(folder: Path, wanted: Wanted) -> list[Trial | None]:
+    runs = {(trial.arm, trial.seed): trial for trial in Record(folder / FOLDER).trials}
+    return [runs.get((_name(trial), seed)) for trial, seed in wanted]
+
+
+def retrain(folder: Path, wanted: Wanted, address: str | None, view: launch.View) -> list[Trial]:
+    """The run for each item, complete or diverged. Runs that exist already are not made again."""
+    if not all(run and run.state in ("complete", "diverged") for run in found(folder, wanted)):
+        _train(folder, wanted, address, view)
+    runs = [run for run in found(folder, wanted) if run]
+    for run in runs:
+        if run.state == "failed":
+            raise StudyError(f"retraining {run.arm} failed: {run.result['error']}")
+    return runs
+
+
+def _train(folder: Path, wanted: Wanted, address: str | None, view: launch.View) -> None:
+    from archlab.studies.ray import tuning
+
+    manifest, written = manifests.read(folder), reading.read(folder)
+    with (
+        launch.interruptible() as interrupted,
+        written.document.blamed(),
+        full_disk_explained(),
+        ExitStack() as stack,
+    ):
+        study = resolve(written, manifest)
+        dataset = launch.checked_data(study, manifest, view)
+        # The same thread count as the first time, so that a CPU gives the same numbers for the same seed.
+        resources = study.spec.resources.model_copy(
+            update={"cpus_per_trial": wanted[0][0].result.get("threads")}
+        )
+        spec = study.spec.model_copy(update={"diagnostics": ["mistakes"], "resources": resources})
+        study = dataclasses.replace(study, spec=spec)
+        (folder / FOLDER).mkdir(exist_ok=True)
+        stack.enter_context(records.locked(folder / FOLDER))
+        record = stack.enter_context(records.writing(folder / FOLDER))
+        stack.callback(record.interrupt_running)
+        record.retry_failed()
+        new = deque(
+            Proposal(study.resolver.resolve(trial.knobs), seed, arm=_name(trial))
+            for (trial, seed), run in zip(wanted, found(folder, wanted), strict=True)
+            if run is None
+        )
+        conductor = Conductor(
+            study, record, Shelf(record, None), Queue(new, len(record.trials) + len(new)), view
+        )
+        with tuning.connect(study, address, view.note) as cluster:
+            view.begin(conductor, manifest)
+            cluster.run(conductor, dataset, interrupted)
+
+
+def _name(trial: Trial) -> str:
+    return f"trial {trial.number}"
