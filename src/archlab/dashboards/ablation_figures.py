@@ -34,7 +34,11 @@ def forest(results: Results) -> Any:
         axis=alt.Axis(grid=True),
     )
     title = f"{SPLITS[metric].capitalize()} error less the baseline's mean (points)"
-    x = alt.X("delta:Q", title=title, scale=alt.Scale(padding=12))
+    margin = results.manifest.resolved["ablation"]["margin"] or 0
+    reach = pd.concat([seeds["delta"], arms["ci_low"], arms["ci_high"], pd.Series([-margin, margin])]).agg(
+        ["min", "max"]
+    )
+    x = alt.X("delta:Q", title=title, scale=alt.Scale(domain=list(reach), padding=12))
     given = [verdict for verdict in _VERDICTS if verdict in set(summary["verdict"].iloc[1:])]
     scale = alt.Scale(domain=given, range=[_VERDICTS[verdict] for verdict in given])
     numbers = [alt.Tooltip(f"{name}:Q", format="+.2f") for name in ("delta", "ci_low", "ci_high")]
@@ -54,7 +58,7 @@ def forest(results: Results) -> Any:
         .mark_text(align="left", x=6, dy=-9, color=style.COLOURS[1])
         .encode(y=y, text="lost:N"),
     ]
-    if margin := results.manifest.resolved["ablation"]["margin"]:
+    if margin:
         band = style.chart(pd.DataFrame({"delta": [-margin], "to": [margin]}))
         layers.insert(0, band.mark_rect(color=style.COLOURS[2], opacity=0.1).encode(x=x, x2="to:Q"))
     return alt.layer(*layers).properties(height=38 * len(arms))
@@ -63,7 +67,13 @@ def forest(results: Results) -> Any:
 def mean_curves(results: Results, metric: str) -> Any:
     """Each arm's mean over its finished seeds, in a band from the lowest seed to the highest."""
     rows = _by_arm(results, results.curves, "epoch", metric)
-    return _bands(results, rows, style.epochs(rows["epoch"].max()), style.TITLES[metric], style.ERROR_SCALE)
+    return _bands(
+        results,
+        rows,
+        style.epochs(rows["epoch"].max()),
+        style.TITLES[metric],
+        style.error_scale(rows["min"].min(), rows["max"].max()),
+    )
 
 
 def by_layer(results: Results, measure: str, title: str) -> Any:
@@ -86,12 +96,14 @@ def _bands(results: Results, rows: pd.DataFrame, x: alt.X, title: str, y_scale: 
     # Past the eighth arm the colours come round again, under another dash.
     dashes = [[[1, 0], [6, 3], [2, 2]][index // len(style.COLOURS) % 3] for index in range(len(arms))]
     base = style.chart(rows).encode(x=x)
-    colour = style.colour("arm", arms, columns=2, symbolType="stroke")
+    colour = style.colour(
+        "arm", arms, columns=2, symbolType="stroke", symbolFillColor="transparent", symbolSize=300
+    )
     return alt.layer(
         base.mark_area(opacity=0.15).encode(
             y=alt.Y("min:Q", title=title, scale=y_scale),
             y2="max:Q",
-            fill=alt.Fill("arm:N", scale=colour["scale"], legend=None),
+            color=colour,
         ),
         base.mark_line(strokeWidth=1.8).encode(
             y=alt.Y("mean:Q", title=title),

@@ -113,7 +113,11 @@ def curves(results: Results, points: pd.DataFrame) -> Any:
     rows = rows[(rows["epoch"] % (1 + rows["epoch"].max() // 60) == 0) | (rows["epoch"] == rows["epochs"])]
     base = style.chart(rows).encode(
         x=style.epochs(rows["epoch"].max()),
-        y=alt.Y("val_error:Q", title=style.TITLES["val_error"], scale=style.ERROR_SCALE),
+        y=alt.Y(
+            "val_error:Q",
+            title=style.TITLES["val_error"],
+            scale=style.error_scale(*rows["val_error"].agg(["min", "max"])),
+        ),
         color=style.colour("family", sorted(points["family"].unique())),
         detail="trial:N",
         tooltip=["trial:N", "model:N", "state:N", "epoch:Q", alt.Tooltip("val_error:Q", format=".2f")],

@@ -17,7 +17,6 @@ TITLES = {
     "train_error": "Training error (%)",
     "batch_error": "Error on training batches (%)",
 }
-ERROR_SCALE = alt.Scale(type="symlog", zero=False, nice=False, padding=8)  # like log, but 0% has a place
 _FONT = "Helvetica, Arial, Liberation Sans, DejaVu Sans, sans-serif"
 _CONFIG = {
     "font": _FONT,
@@ -46,6 +45,11 @@ def epochs(last: int) -> alt.X:
         scale=alt.Scale(domain=[1, max(2, last)], nice=False),
         axis=alt.Axis(tickMinStep=1, format="d"),
     )
+
+
+def error_scale(low: float, high: float) -> alt.Scale:
+    """Like a log scale, but 0% has a place on it."""
+    return alt.Scale(type="symlog", domain=[0.96 * low, 1.04 * high + 0.01], nice=False, zero=False)
 
 
 def log_axis(low: float, high: float) -> dict[str, Any]:

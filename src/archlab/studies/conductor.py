@@ -102,7 +102,6 @@ class Conductor:
 
     def _start(self, trial: Trial, candidate: Candidate, threads: int, resumes: bool) -> Job:
         spec = self.study.spec
-        seconds = spec.resources.checkpoint_seconds
         job = Job(
             trial.number,
             candidate.network,
@@ -110,8 +109,9 @@ class Conductor:
             trial.seed,
             spec.diagnostics,
             threads,
-            seconds,
+            spec.resources.checkpoint_seconds,
             resumes,
+            spec.resources.cuda_graphs,
         )
         self.running[trial.number] = job
         return job

@@ -43,6 +43,7 @@ class Job:
     threads: int
     checkpoint_seconds: float
     resumes: bool
+    graphs: bool
 
     def run(self, dataset: Dataset, storage: Storage, device: str) -> Iterator[Report]:
         """Train, with one report an epoch."""
@@ -52,7 +53,7 @@ class Job:
         from archlab.trainers.loop import Training
 
         torch.set_num_threads(self.threads)
-        training = Training(self.network, self.recipe, dataset, self.seed, device)
+        training = Training(self.network, self.recipe, dataset, self.seed, device, self.graphs)
         result: dict[str, Any] = {"device": device, "threads": self.threads}
         result["hardware"] = timing.device_name(device, self.threads)
         if "gradients" in self.diagnostics:

@@ -64,13 +64,15 @@ class LatencySpec(Spec):
 
 class ResourceSpec(Spec):
     gpus_per_trial: Float | None = Field(None, ge=0, le=1)
-    """A whole GPU, or a share such as 0.25. By default one where there are any."""
+    """A whole GPU, or a share such as 0.25. By default a quarter, a half or one, by estimated memory."""
     cpus_per_trial: Int | None = Field(None, ge=1)
     """Also the number of threads. By default one, or more where there are fewer trials than cores."""
     max_concurrent: Int | None = Field(None, ge=1)
     """By default, as many trials as fit."""
     wait_for_nodes: bool = False
     """On a cluster that can grow: ask for what no node has yet, and wait for it."""
+    cuda_graphs: bool = False
+    """Replay each step's forward and backward pass as a CUDA graph."""
     checkpoint_seconds: Float = Field(60, gt=0)
     """The most training that an interruption should cost a trial."""
 

@@ -9,8 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from archlab.nets import Network, Task
+from archlab.nets.classifier import Classifier
 from archlab.trainers import allocator, optimizers, speedups
 from archlab.trainers.batches import Batches
+from archlab.trainers.graphs import Graphed
 from archlab.trainers.recipe import Recipe
 from archlab.trainers.source import Source
 
@@ -28,7 +30,13 @@ class Training:
     """One seeded run, which can be stopped and saved between any two steps."""
 
     def __init__(
-        self, network: Network, recipe: Recipe, source: Source, seed: int, device: str | torch.device = "cpu"
+        self,
+        network: Network,
+        recipe: Recipe,
+        source: Source,
+        seed: int,
+        device: str | torch.device = "cpu",
+        graphs: bool = False,
     ) -> None:
         allocator.keep_freed_memory()
         torch.manual_seed(seed)
@@ -44,6 +52,10 @@ class Training:
         self.batches = Batches(source, recipe, seed, self.device, self.model.memory_format)
         self.steps = recipe.epochs * self.batches.per_epoch
         self.step = 0
+        # A family with a loss of its own may change it as training goes on, which a graph would miss.
+        graphs = graphs and self.device.type == "cuda" and type(self.model) is Classifier
+        self.graphed = Graphed(self.backward) if graphs else None
+        torch.backends.cudnn.benchmark = True
         self.totals = torch.zeros(2, device=self.device)  # this epoch's loss and error, summed over steps
 
     def epoch(self) -> Iterator[None]:
@@ -63,7 +75,7 @@ class Training:
         for norm, momentum in self.norms:
             if norm.momentum != (wanted := max(momentum, 1 / (self.step + 1))):
                 norm.momentum = wanted
-        loss, scores = self.backward(images, labels)
+        loss, scores = (self.graphed or self.backward)(images, labels)
         if self.recipe.clip_norm:
             torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.recipe.clip_norm)
         self.optimizer.step()
@@ -100,4 +112,4 @@ class Training:
 
     def autocast(self) -> torch.autocast:
         fast = self.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-        return torch.autocast("cuda" if fast else "cpu", torch.bfloat16, enabled=fast)
+        return torch.autocast("cuda" if fast else "cpu", torch.bfloat16, enabled=fast, cache_enabled=False)

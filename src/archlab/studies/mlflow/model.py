@@ -1,6 +1,7 @@
 """Saves an export as an MLflow model, with no pickle in it."""
 
 import logging
+import warnings
 from importlib.metadata import version
 from pathlib import Path
 
@@ -15,6 +16,7 @@ def save(export: Path, destination: Path, engines: list[str]) -> None:
     """archlab's own code goes along, so that serving needs only packages that are on PyPI."""
     logging.getLogger("mlflow").setLevel(logging.ERROR)
     outputs = Schema([ColSpec("string", "label"), ColSpec("double", "probability")])
+    warnings.filterwarnings("ignore", ".*An input example was not provided")
     mlflow.pyfunc.save_model(
         str(destination),
         loader_module="archlab.exports.serving",

@@ -19,7 +19,7 @@ from archlab.data import Dataset
 from archlab.errors import under
 from archlab.studies.conductor import Conductor
 from archlab.studies.job import Report
-from archlab.studies.ray import capacity, relay
+from archlab.studies.ray import capacity, packing, relay
 from archlab.studies.ray.connection import connected, environment
 from archlab.studies.ray.worker import Worker
 from archlab.studies.study import Study
@@ -65,6 +65,12 @@ def connect(study: Study, address: str | None, note: Callable[[str], None]) -> I
             slot = capacity.choose_slot(study.spec.resources, capacity.nodes(), study.trials, is_cluster)
         if is_cluster:
             capacity.check_versions(note)
+        if (
+            study.spec.resources.gpus_per_trial is None
+            and slot.gpus
+            and study.trials > slot.count(capacity.nodes())
+        ):
+            slot = capacity.Slot(slot.cpus, packing.default_share(study))
         yield Cluster(slot, ours)
 
 
