@@ -30,7 +30,7 @@ def test_a_knob_that_only_adds_size_is_not_important():
     )
     runs["params"] = runs["depth"] * runs["k"] ** 2
     runs["val_error"] = (
-        30 - 2 * np.log(runs["params"]) + 3 * (runs["drop"] == "yes") + rng.normal(0, 0.5, 300)
+        5 + 200 * runs["params"] ** -0.5 + 3 * (runs["drop"] == "yes") + rng.normal(0, 0.5, 300)
     )
     effects = knob_effects(runs, ["k", "depth", "drop"], "params")
     importance = effects.groupby("knob")["importance"].first()

@@ -12,7 +12,7 @@ from archlab.dashboards import style
 from archlab.studies.results import Results
 
 AXES = {"params": "Parameters", "macs": "MACs", "latency": "Latency", "seconds": "Training time"}
-MOST_CURVES = 120
+MOST_CURVES = 80
 MOST_LABELS = 16
 _CROSS = "M-1,-1L1,1M-1,1L1,-1"
 
@@ -42,7 +42,9 @@ def trade_off(points: pd.DataFrame, size: str, images: int, colour_by: str, x_ti
         scale=alt.Scale(domain=domain, clamp=True, nice=False, zero=False),
     )
     kinds = alt.Scale(domain=["complete", "pruned"], range=["circle", _CROSS])
-    legend = alt.Legend(title=None, symbolStrokeColor="#555", symbolStrokeWidth=1.5, symbolFillColor="#555")
+    legend = alt.Legend(
+        title=None, symbolStrokeColor="#555", symbolStrokeWidth=1.5, symbolFillColor="#555", symbolOpacity=1
+    )
     encoding = {
         "x": x,
         "y": y,
@@ -62,7 +64,7 @@ def trade_off(points: pd.DataFrame, size: str, images: int, colour_by: str, x_ti
             filled=True, size=8 + 40 * crowd, opacity=0.25 + 0.5 * crowd
         ),
         style.chart(best)
-        .mark_point(filled=True, size=85, opacity=1, stroke="#222", strokeWidth=1)
+        .mark_point(filled=True, size=85 if len(best) < 40 else 35, opacity=1, stroke="#222", strokeWidth=1)
         .encode(**encoding),
         style.chart(_spaced(best, size, sizes.max() / sizes.min()))
         .mark_text(dx=-6, dy=11, align="right", fontSize=10)
@@ -78,7 +80,7 @@ def _spaced(best: pd.DataFrame, size: str, span: float) -> pd.DataFrame:
     """The members that have room for a label."""
     kept, gap, drop = (
         [len(best) - 1],
-        span ** (1 / (2 * MOST_LABELS)),
+        span ** (1 / MOST_LABELS),
         (best["val_error"].max() - best["val_error"].min()) / MOST_LABELS,
     )
     for index in range(len(best) - 2, -1, -1):
@@ -105,8 +107,10 @@ def _tooltip(points: pd.DataFrame, colour_by: str) -> list[Any]:
 def curves(results: Results, points: pd.DataFrame) -> Any:
     """The front's curves and an even sample of the others, with a cross where one was pruned."""
     points = points.assign(front=points["trial"].isin(results.front["trial"]))
-    others = points[~points["front"]]
-    shown = pd.concat([others.iloc[:: 1 + len(others) // MOST_CURVES], points[points["front"]]])
+    others, best = points[~points["front"]], points[points["front"]].sort_values("val_error")
+    shown = pd.concat(
+        [others.iloc[:: 1 + len(others) // MOST_CURVES], best.iloc[:: 1 + len(best) // MOST_LABELS]]
+    )
     rows = results.curves[["trial", "epoch", "val_error"]].merge(
         shown[["trial", "model", "family", "front", "state", "epochs"]]
     )
@@ -149,11 +153,12 @@ def growth(results: Results, size: str) -> Any:
         pd.DataFrame({"spent": pd.Series(each).cumsum() / seconds, "share": share, "case": case})[changed]
         for case, each in costs.items()
     )
+    axis = style.log_axis(*rows["spent"].agg(["min", "max"])) if len(ended) > 100 else {}
     return (
         style.chart(rows)
         .mark_line(interpolate="step-after")
         .encode(
-            x=alt.X("spent:Q", title=f"Training, summed over trials ({unit})"),
+            x=alt.X("spent:Q", title=f"Training, summed over trials ({unit})", **axis),
             y=alt.Y("share:Q", title="Hypervolume (% of the final)"),
             color=style.colour("case", list(costs), symbolType="stroke"),
         )

@@ -63,8 +63,8 @@ def details(results: Results) -> Iterator[Section]:
         return
     size = results.manifest.size_objective or "params"
     caption = "Heavy lines are the front's. A cross marks where a trial was pruned."
-    caption += f" Of the other trials, at most {figures.MOST_CURVES} are shown." * (
-        len(points) > figures.MOST_CURVES
+    caption += " An even sample of the trials is shown." * (
+        len(points) >= figures.MOST_CURVES or len(results.front) >= figures.MOST_LABELS
     )
     yield Section("Learning curves", figures=[Figure.of("curves", caption, figures.curves(results, points))])
     if len(runs) < 3:

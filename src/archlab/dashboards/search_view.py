@@ -62,16 +62,17 @@ def answers(front: pd.DataFrame, size: str, with_study: bool = False) -> Iterato
     sizes, errors = list(front[size]), list(front["val_error"])
     best = smallest_within(sizes, errors, 0)
     chosen = {
-        "Best": best,
-        "Smallest within 0.5 points": smallest_within(sizes, errors, 0.5),
-        "Smallest within 1 point": smallest_within(sizes, errors, 1),
-        "Knee of the front": knee(sizes, errors),
+        "best": best,
+        "smallest within 0.5 points": smallest_within(sizes, errors, 0.5),
+        "smallest within 1 point": smallest_within(sizes, errors, 1),
+        "knee of the front": knee(sizes, errors),
     }
     unit = {"params": "parameters", "macs": "MACs", "latency": "ms"}[size]
-    for title, index in chosen.items():
+    for index in dict.fromkeys(chosen.values()):
         if index is not None:
+            title = ", and ".join(title for title in chosen if chosen[title] == index).capitalize()
             row = front.iloc[index]
-            share = "" if index == best else f", {100 * row[size] / sizes[best]:.3g}% of the best's"
+            share = "" if index == best else f" (best: {_NUMBERS[size][1](sizes[best])})"
             place = f"{row['study']}, trial" if with_study else "Trial"
             amount = _NUMBERS[size][1](row[size])
             facts = f"{fixed(row['val_error'])}% error\n{amount} {unit}{share}\n{place} {row['trial']}"
