@@ -1,6 +1,6 @@
 # WRN, Table 2: six block types at about equal size.
 data: {source: cifar10, val_size: 0}
-trainer: {recipe: wrn-paper-zca}
+trainer: {recipe: wrn-zca-paper}
 ablation:
   baseline: {family: wrn, depth: 28, k: 2, block: "B(3,3)"}
   arms:

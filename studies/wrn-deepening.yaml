@@ -1,6 +1,6 @@
 # WRN, Table 3: one to four convs in a block, at 40 convs and 2.2M parameters.
 data: {source: cifar10, val_size: 0}
-trainer: {recipe: wrn-paper-zca}
+trainer: {recipe: wrn-zca-paper}
 ablation:
   baseline: {family: wrn, depth: 40, k: 2, l: 2}
   vary: {l: [1, 3, 4]}

@@ -1,6 +1,6 @@
 # WRN, Table 4: depth against width.
 data: {source: cifar10, val_size: 0}
-trainer: {recipe: wrn-paper-zca}
+trainer: {recipe: wrn-zca-paper}
 ablation:
   baseline: {family: wrn, depth: 40, k: 4}
   arms:

@@ -1,6 +1,6 @@
 # WRN, Table 6: dropout on SVHN, which is trained without augmentation.
 data: {source: svhn, extra: true, val_size: 0}
-trainer: {recipe: wrn-paper-svhn}
+trainer: {recipe: wrn-svhn-paper}
 ablation:
   design: factorial
   baseline: {family: wrn, depth: 16, k: 4, dropout_rate: 0.4}

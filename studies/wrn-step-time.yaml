@@ -8,7 +8,7 @@ ablation:
   arms:
     preact-1001: {model: preact-1001}
     wrn-40-4: {model: wrn-40-4, trainer.recipe: wrn-paper}
-    wrn-16-10: {model: wrn-16-10, trainer.recipe: wrn-paper-zca}
+    wrn-16-10: {model: wrn-16-10, trainer.recipe: wrn-zca-paper}
     wrn-28-10: {model: wrn-28-10, trainer.recipe: wrn-paper}
   seeds: 5
   published: {baseline: 5.46, preact-1001: 4.92, wrn-40-4: 4.53, wrn-16-10: 4.56, wrn-28-10: 4.00}

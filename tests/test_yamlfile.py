@@ -39,6 +39,7 @@ def test_files_as_editors_save_them(encoding):
         ("a:\n\tk: 1", "f:2: .*use spaces"),
         ("a: [1, 2\nb: 3", "f:2: this is not valid YAML.*line 1"),
         ("name: café".encode("cp1252"), "save it as UTF-8"),
+        ("a:\xa01\nb: 2", "no-break spaces"),
         ("a: 1\n---\nb: 2", "not valid YAML"),
     ],
 )

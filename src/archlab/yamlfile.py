@@ -40,7 +40,7 @@ def parse(content: bytes | str, place: Callable[[int], str]) -> Document:
         reader = _Reader(yaml, place)
         return Document(root and reader.value(root, ()), {(): place(1)} | reader.origins)
     except YAMLError as error:
-        raise _syntax_error(error, place) from None
+        raise _syntax_error(error, content, place) from None
 
 
 def assignment(text: str, prefix: str = "") -> tuple[str, Document]:
@@ -60,12 +60,14 @@ def _check_depth(content: bytes | str, place: Callable[[int], str]) -> None:
             raise InputError(f"this is nested past the limit of {MAX_DEPTH} levels", origin=place(line))
 
 
-def _syntax_error(error: Any, place: Callable[[int], str]) -> InputError:
+def _syntax_error(error: Any, content: bytes | str, place: Callable[[int], str]) -> InputError:
     if not hasattr(error, "problem"):
         return InputError(f"this is not UTF-8 text ({error.reason}); save it as UTF-8", origin=place(1))
     problem = f"this is not valid YAML: {error.problem}"
     if "'\\t'" in problem:
         problem += "; use spaces, not tabs"
+    elif b"\xc2\xa0" in (content.encode() if isinstance(content, str) else content):
+        problem += "; there are no-break spaces here, as from a web page, so retype them as plain ones"
     elif error.context and error.context_mark:
         problem += f" ({error.context} from line {error.context_mark.line + 1})"
     return InputError(problem, origin=place(error.problem_mark.line + 1))

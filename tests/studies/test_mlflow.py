@@ -8,8 +8,9 @@ from contextlib import ExitStack
 import pytest
 
 import archlab
-from archlab import InputError
-from archlab.studies.mlflow import background, mirror, ui
+from archlab import InputError, catalog, nets
+from archlab.studies.mlflow import background, mirror, ui, views
+from archlab.trainers import Recipe
 from tests.helpers import mlflow_runs, search, wait_for
 
 
@@ -113,3 +114,12 @@ def test_two_processes_make_one_new_store(tmp_path):
     ]
     assert [process.communicate()[0] for process in both] == [b"1\n"] * 2
     assert {path.name for path in tmp_path.rglob("*")} == {runs.name, "mlflow.db", ".mlflow.db.lock"}
+
+
+def test_parallel_coordinates_never_merge_two_values():
+    words = [list(catalog.ready_made("trainers")), list(nets.FAMILIES)]
+    for spec in (Recipe, *nets.FAMILIES.values()):
+        words += [knob["enum"] for knob in spec.model_json_schema()["properties"].values() if "enum" in knob]
+    for values in (values for values in words if len(values) > 1):
+        assert views.chartable([{"knob": value} for value in values]) == ["knob"]
+    assert views.chartable([{"model": f"efficientnet_b{n}", "k": n, "l": 2} for n in range(2)]) == ["k"]

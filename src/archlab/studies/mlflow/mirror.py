@@ -62,7 +62,7 @@ class Mirror:
             self._recognise(run)
 
     def send(self, trials: list[Trial]) -> None:
-        knobs = _varied(trials)
+        knobs = views.chartable([trial.knobs for trial in trials[:200]])
         if knobs != self.charted:
             for key, value in views.tags(self.manifest, knobs).items():
                 self.client.set_experiment_tag(self.experiment, key, value)
@@ -187,13 +187,6 @@ def _finals(trial: Trial) -> dict[str, float]:
     return finals | (
         {views.final_key("val_error"): trial.last("val_error")} if "val_error" in trial.curve else {}
     )
-
-
-def _varied(trials: list[Trial]) -> list[str]:
-    """The knobs that tell trials apart, among those that all have: MLflow can't draw a run that lacks one."""
-    sample = [trial.knobs for trial in trials[:200]]
-    shared = [knob for knob in (sample[0] if sample else ()) if all(knob in knobs for knobs in sample)]
-    return [knob for knob in shared if len({knobs[knob] for knobs in sample}) > 1]
 
 
 def _ms(seconds: float) -> int:

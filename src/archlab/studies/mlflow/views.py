@@ -11,6 +11,7 @@ from archlab.studies.manifest import Manifest
 
 KEY = "archlab"
 LOCAL_SERVER = "http://127.0.0.1:5000"
+LABEL_LENGTH = 10
 _IDS = "mlflow.json"
 
 
@@ -27,6 +28,17 @@ def tags(manifest: Manifest, knobs: list[str]) -> dict[str, str]:
         "mlflow.experimentKind": "custom_model_development",
         f"mlflow.sharedViewState.{KEY}": json.dumps(view),
     }
+
+
+def chartable(trials: list[dict[str, Any]]) -> list[str]:
+    """The knobs that tell these trials apart, and that MLflow's parallel coordinates draw truthfully.
+
+    It leaves out a run that lacks one, and merges words that start alike.
+    """
+    shared = [knob for knob in (trials[0] if trials else ()) if all(knob in knobs for knobs in trials)]
+    values = {knob: {knobs[knob] for knobs in trials} for knob in shared}
+    labels = {knob: {v[:LABEL_LENGTH] if isinstance(v, str) else v for v in values[knob]} for knob in shared}
+    return [knob for knob in shared if len(labels[knob]) == len(values[knob]) > 1]
 
 
 def final_key(metric: str) -> str:
