@@ -56,4 +56,4 @@ def html(title: str, lead: list[str], sections: list[Section], studies: list[dic
 
 @cache
 def _vega() -> str:
-    return vl_convert.javascript_bundle(None)
+    return vl_convert.javascript_bundle(None)  # type: ignore[arg-type]

@@ -60,7 +60,7 @@ def to_csv(frame: pd.DataFrame) -> str:
         risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
         return f"'{value}" if risky else value
 
-    words = {name: frame[name].map(inert) for name in frame.select_dtypes(exclude=["number", "bool"])}
+    words = {str(name): frame[name].map(inert) for name in frame.select_dtypes(exclude=["number", "bool"])}
     return frame.assign(**words).to_csv(index=False, float_format="%.10g")
 
 

@@ -45,7 +45,7 @@ def trade_off(points: pd.DataFrame, size: str, images: int, colour_by: str, x_ti
     legend = alt.Legend(
         title=None, symbolStrokeColor="#555", symbolStrokeWidth=1.5, symbolFillColor="#555", symbolOpacity=1
     )
-    encoding = {
+    encoding: dict[str, Any] = {
         "x": x,
         "y": y,
         "color": style.colour(colour_by, sorted(points[colour_by].unique())),

@@ -24,7 +24,7 @@ class Pipeline(nn.Module):
         for name in self.parts:
             self.register_buffer(name, tensors[name])
         self.load_state_dict(tensors)
-        self.network.to(memory_format=self.network.memory_format)  # type: ignore[call-overload]
+        self.network.to(memory_format=self.network.memory_format)
         self.eval()
 
     def forward(self, pixels: Tensor) -> Tensor:

@@ -59,7 +59,7 @@ class Search:
         candidate = point.candidate
         self.seen.add(candidate.identity)
         sizes = vars(candidate.size) | {
-            "latency": next((ms for p, ms in self.pool or () if p is point), None)
+            "latency": next((ms for p, ms in self.pool or () if p is point), math.nan)
         }
         size = sizes[self.spec.size_objective] if self.spec.size_objective else 1
         self._open(len(self.trials), point.entry, candidate.knobs, size, candidate.recipe.epochs)

@@ -62,7 +62,8 @@ def device_name(device: str, threads: int) -> str:
         if not torch.cuda.is_available():
             raise InputError("this machine has no GPU to measure on; use cpu", "latency", "device")
         return torch.cuda.get_device_name()
-    processor = getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name") or platform.machine()
+    facts: Any = getattr(torch.cpu, "get_capabilities", dict)()  # recent versions only
+    processor = facts.get("cpu_name") or platform.machine()
     return f"{processor} CPU, {threads} thread{'s' * (threads > 1)}"
 
 
