@@ -1,4 +1,4 @@
-const PAPER_HEIGHT = 260;
+const PAPER_HEIGHT = 200;
 const MOST_SVG_ROWS = 3000;
 
 async function draw(figure, index) {
@@ -8,6 +8,7 @@ async function draw(figure, index) {
   if (chart.clientWidth > 600) {
     if (spec.height === PAPER_HEIGHT) spec.height = 380;
   } else {
+    if (spec.height === PAPER_HEIGHT) spec.height = 260;
     spec.config = { ...spec.config, legend: { ...spec.config.legend, layout: { bottom: { direction: "vertical" } } } };
     spec.config.axisY = { labelLimit: 120 };
   }

@@ -3,6 +3,7 @@
 import math
 import os
 import random
+import socket
 import subprocess
 import sys
 import time
@@ -99,6 +100,12 @@ def cli(*arguments, **options):
     finally:
         process.kill()
     return process.returncode, output
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
 
 
 def wait_for(condition, seconds=120):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import shlex
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -47,7 +48,7 @@ def run(
             view.note(f"Interrupted. Finished trials are kept; to resume, run again: {command}")
             raise
     results = load(folder)
-    if not any(trial.state == "complete" for trial in results.record.trials):
+    if not any(trial.state == "complete" and not trial.tunes for trial in results.record.trials):
         causes = (trial.result.get("error", trial.state) for trial in results.record.trials)
         raise StudyError(
             f"no trial finished ({'; '.join(dict.fromkeys(causes))[:500]}); see {results.report}"
@@ -106,7 +107,8 @@ def report(*folders: str | Path, out: str | Path | None = None) -> Path:
 
     studies = list(dict.fromkeys(Path(folder) for folder in folders))
     for folder in studies:
-        mend(folder, _note, _publish)
+        if out is None or os.access(folder, os.W_OK):
+            mend(folder, _note, _publish)
     if len(studies) == 1 and out is None:
         return studies[0] / report.PAGE
     return report.compare(

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from archlab.errors import StudyError
+from archlab.errors import InputError, StudyError
 
 PARTIAL = ".partial"
 
@@ -25,10 +25,12 @@ def write_atomically(path: Path, content: bytes | str) -> None:
 
 
 @contextmanager
-def full_disk_explained() -> Iterator[None]:
+def write_errors_explained() -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        if error.errno in (errno.EACCES, errno.EROFS, errno.EEXIST, errno.ENOTDIR) and error.filename:
+            raise InputError(f"{error.filename} can't be used: {error.strerror}") from None
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
         raise StudyError(

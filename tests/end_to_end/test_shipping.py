@@ -18,7 +18,7 @@ import archlab
 from archlab import InputError
 from archlab.exports.model import onnx_function
 from archlab.studies.mlflow import ui
-from tests.helpers import cli, wait_for
+from tests.helpers import cli, free_port, wait_for
 
 SPACE = {"family": "wrn", "depth": 10, "k": [0.25, 0.5, 0.55], "trainer.lr": [0.1]}
 
@@ -83,7 +83,7 @@ def test_pick_export_predict_and_serve(inline, runs, photos):
     with pytest.raises(InputError, match="already exists"):
         archlab.export(results.folder, choice.best["trial"])
 
-    port = ui.choose_port(None)
+    port = free_port()
     command = [
         "mlflow",
         "models",

@@ -5,6 +5,7 @@ import pytest
 import archlab
 from archlab import InputError
 from archlab.dashboards import ablation_view
+from archlab.studies.job import Report
 from tests.helpers import ablation, mlflow_runs
 
 
@@ -88,3 +89,51 @@ def test_a_factorial_has_effects(simulated, runs):
     assert dict(zip(effects["term"], effects["delta"], strict=True)) == pytest.approx(
         {"k=0.5": 2, "depth=16": 3, "k=0.5 x depth=16": 0}
     )
+
+
+def test_an_arm_that_always_fails_holds_up_nothing_and_can_be_removed(simulated, runs):
+    simulated.error = lambda job, epoch: (
+        Report("failed", result={"error": "no"}) if job.network.k == 1 else 5 + job.seed
+    )
+    arms = {"good": {"k": 0.5}, "bad": {"k": 1}}
+    archlab.run(ablation(arms=arms), dir=runs)
+    table = archlab.run(ablation(arms=arms, seeds=4), dir=runs).ablation
+    assert table[["n", "failed"]].to_numpy().tolist() == [[4, 0], [4, 0], [0, 4]]
+    before = len(simulated.started)
+    assert len(archlab.run(ablation(arms={"good": arms["good"]}, seeds=4), dir=runs).ablation) == 2
+    assert len(simulated.started) == before
+    with pytest.raises(InputError, match="failed and was removed"):
+        archlab.run(ablation(arms=arms | {"bad": {"k": 2}}, seeds=4), dir=runs)
+
+
+def test_a_failed_try_holds_up_only_its_own_arm(simulated, runs):
+    failure = Report("failed", result={"error": "no"})
+    simulated.error = lambda job, epoch: (
+        failure if (job.network.k, job.recipe.lr) == (0.5, 0.2) else 5 + job.seed % 9
+    )
+    study = ablation(vary={"k": [0.5, 1]}, tune_lr=[0.1, 0.2])
+    assert archlab.run(study, dir=runs).ablation[["n", "failed"]].to_numpy().tolist() == [
+        [3, 0],
+        [0, 1],
+        [3, 0],
+    ]
+    del simulated.error
+    assert list(archlab.run(study, dir=runs).ablation["n"]) == [3, 3, 3]
+
+
+def test_a_matched_ablation_gains_an_arm_of_another_family(simulated, runs):
+    archlab.run(ablation(vary={"depth": [16]}, match={"params": "k"}), dir=runs)
+    grown = {
+        "ablation.arms.dense": {"family": "densenet", "depth": 10},
+        "ablation.match.params": ["k", "growth_rate"],
+    }
+    assert len(archlab.run(runs / "a", set=grown).trials) == len(simulated.started) == 9
+
+
+def test_the_table_names_the_training_that_was_used(simulated, runs):
+    baseline = {"family": "wrn", "depth": 10, "trainer": {"optimizer": "adam", "lr": 0.2}}
+    study = ablation(baseline=baseline, arms={"smooth": {"trainer.label_smoothing": 0.1}})
+    results = archlab.run(study, dir=runs, set=["ablation.baseline.trainer.lr=0.01"])
+    assert set(results.trials["trainer.lr"]) == {0.01}
+    assert "recipe sgd with batch_size 32, optimizer adam, lr 0.01 (except as marked)" in caption(results)
+    assert ablation_view.arm_table(results).columns["Model"] == ["wrn-10-1", "wrn-10-1 label_smoothing=0.1"]

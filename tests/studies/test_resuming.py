@@ -9,6 +9,7 @@ import archlab
 from archlab import InputError, StudyError, catalog
 from archlab.studies import record
 from archlab.studies.job import Report
+from archlab.studies.retraining import retrain
 from archlab.studies.spec import SearchSpec
 from tests.helpers import ablation, mlflow_runs, search
 
@@ -184,3 +185,36 @@ def test_stored_studies_open_whole_and_go_on(inline, runs, folder):
     assert trials["val_error"][: len(expected)][done].tolist() == pytest.approx(
         expected["val_error"][done].tolist()
     )
+
+
+def test_retraining_refuses_a_changed_recipe_and_follows_a_moved_project(inline, empty_store, tmp_path):
+    project = tmp_path / "project"
+    (project / "runs").mkdir(parents=True)
+    shutil.copy(empty_store, project / "runs")
+    np.savez(
+        project / "d.npz",
+        x=np.random.default_rng(0).integers(0, 255, (60, 8, 8), dtype=np.uint8),
+        y=np.arange(60) % 3,
+    )
+    (project / "mine.yaml").write_text("epochs: 1")
+    (project / "s.yaml").write_text(json.dumps(search(1, data="d.npz", trainer="mine.yaml")))
+    [trial] = archlab.run(project / "s.yaml", dir=project / "runs").record.trials
+    folder = project.rename(tmp_path / "moved") / "runs" / "s"
+    with archlab.api._view() as view:
+        assert retrain(folder, [(trial, 0)], None, view)[0].curve["train_loss"] == trial.curve["train_loss"]
+        (tmp_path / "moved" / "mine.yaml").write_text("epochs: 2")
+        with pytest.raises(InputError, match=r"trainer\.epochs"):
+            retrain(folder, [(trial, 1)], None, view)
+    archlab.run(folder, set={"trainer.epochs": 1})
+    assert not project.exists()
+
+
+def test_a_copy_that_goes_its_own_way_gets_its_own_mlflow_runs(simulated, runs):
+    archlab.run(search(2), dir=runs)
+    copy = shutil.copytree(runs / "s", runs / "copy")
+    archlab.run(runs / "s", set={"search.trials": 3})
+    _, client = mlflow_runs(runs, "s")
+    simulated.error = lambda job, epoch: 77.0
+    archlab.run(copy, set={"search.trials": 3})
+    assert len(client.search_runs(["1"])) == 4
+    assert len(client.search_runs(["1"], "metrics.final_val_error = 77")) == 1

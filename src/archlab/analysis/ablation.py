@@ -20,8 +20,11 @@ def compare(runs: pd.DataFrame, arms: list[str], metric: str, margin: float | No
     contrasts = [Contrast.of([groups[arm], groups[arms[0]]], [1, -1]) for arm in arms[1:]]
     tests = _tests(contrasts).set_axis(table.index[1:])
     tests["p_equivalent"] = holm([c.p_equivalent(margin) if margin else math.nan for c in contrasts])
-    withheld = (table["diverged"] > 0) | (table["diverged"].iloc[0] > 0)
-    tests["verdict"] = [None if withheld[row.Index] else _verdict(row) for row in tests.itertuples()]
+    lost = table["diverged"] + table["failed"] > 0
+    withheld = lost | lost.iloc[0]
+    tests["verdict"] = [
+        None if held else _verdict(row) for held, row in zip(withheld[1:], tests.itertuples(), strict=True)
+    ]
     alpha = ALPHA / len(contrasts)  # Holm's strictest step, so that the plan holds for any arm
     tests["detectable"] = [contrast.detectable(alpha) for contrast in contrasts]
     tests["seeds_needed"] = [
@@ -66,12 +69,10 @@ def _terms(levels: Levels) -> Iterator[tuple[tuple[tuple[str, str], ...], dict[s
 
 
 def _groups(runs: pd.DataFrame, arms: list[str], metric: str) -> dict[str, list[float]]:
-    """Each arm's results. An arm with a diverged seed has none to compare: the rest are its luckier runs."""
-    diverged = set(runs.loc[runs["state"] == "diverged", "arm"])
+    """Each arm's results. One that lost a run has none to compare: the rest may be its luckier ones."""
+    lost = set(runs.loc[runs["state"].isin(["diverged", "failed"]), "arm"])
     complete = runs[runs["state"] == "complete"]
-    return {
-        arm: [] if arm in diverged else list(complete.loc[complete["arm"] == arm, metric]) for arm in arms
-    }
+    return {arm: [] if arm in lost else list(complete.loc[complete["arm"] == arm, metric]) for arm in arms}
 
 
 def _summary(runs: pd.DataFrame, metric: str) -> dict[str, float]:

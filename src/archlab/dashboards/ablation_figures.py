@@ -14,6 +14,7 @@ _VERDICTS = {
     "worse": style.COLOURS[1],
     "equivalent": style.COLOURS[2],
     "inconclusive": "#555555",
+    "no verdict": "#bbbbbb",
 }
 
 
@@ -24,7 +25,7 @@ def forest(results: Results) -> Any:
     runs = results.trials[results.trials["arm"].notna() & (results.trials["state"] == "complete")]
     seeds = runs[["arm", "seed"]].assign(error=runs[metric], delta=runs[metric] - arms["mean"].iloc[0])
     summary = arms[["arm", "model", "delta", "ci_low", "ci_high", "verdict"]].assign(
-        verdict=arms["verdict"].fillna("inconclusive"),
+        verdict=arms["verdict"].fillna("no verdict"),
         lost=[f"{n} diverged" if n else "" for n in arms["diverged"]],
     )
     y = alt.Y(
@@ -38,7 +39,7 @@ def forest(results: Results) -> Any:
     reach = pd.concat([seeds["delta"], arms["ci_low"], arms["ci_high"], pd.Series([-margin, margin])]).agg(
         ["min", "max"]
     )
-    x = alt.X("delta:Q", title=title, scale=alt.Scale(domain=list(reach), padding=12))
+    x = alt.X("delta:Q", title=title, scale=alt.Scale(domain=list(reach), padding=12, nice=False))
     given = [verdict for verdict in _VERDICTS if verdict in set(summary["verdict"].iloc[1:])]
     scale = alt.Scale(domain=given, range=[_VERDICTS[verdict] for verdict in given])
     numbers = [alt.Tooltip(f"{name}:Q", format="+.2f") for name in ("delta", "ci_low", "ci_high")]

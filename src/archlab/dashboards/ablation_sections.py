@@ -28,7 +28,7 @@ def comparison(results: Results) -> Iterator[Section]:
             "Differences from the baseline", figures=[Figure.of("forest", caption, figures.forest(results))]
         )
     if results.effects is not None:
-        yield Section("Main effects and interactions", table=ablation_view.effect_table(results.effects))
+        yield Section("Main effects and interactions", table=ablation_view.effect_table(results))
 
 
 def curves_and_diagnostics(results: Results) -> Iterator[Section]:

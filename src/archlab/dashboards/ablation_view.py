@@ -9,9 +9,10 @@ import pandas as pd
 
 from archlab.analysis.contrasts import MOST_SEEDS
 from archlab.analysis.front import standard_error
-from archlab.dashboards.formats import MISSING, count, fixed, is_missing, p_value, plural
+from archlab.dashboards.formats import MISSING, count, fixed, is_missing, p_value, plural, trainer_words
 from archlab.dashboards.search_view import setup
 from archlab.dashboards.table import Table
+from archlab.search_space.ablation import BASELINE
 from archlab.studies.results import Results
 
 SPLITS = {"val_error": "validation", "test_error": "test"}
@@ -23,7 +24,7 @@ def arm_table(results: Results) -> Table:
     on_val = results.manifest.metric == "val_error"
     columns = {
         "Arm": list(arms["arm"]),
-        "Model": list(arms["model"]),
+        "Model": [_model(results, row) for row in rows],
         "Convs": [str(n) for n in arms["convs"]],
     }
     for size, title in (("params", "Params"), ("macs", "MACs")):
@@ -56,7 +57,9 @@ def arm_table(results: Results) -> Table:
     )
 
 
-def effect_table(effects: pd.DataFrame) -> Table:
+def effect_table(results: Results) -> Table:
+    effects = results.effects
+    assert effects is not None
     columns = {
         "Term": list(effects["term"]),
         "Kind": list(effects["kind"]),
@@ -68,7 +71,7 @@ def effect_table(effects: pd.DataFrame) -> Table:
         "An interaction is how much one such change grows at the other factor's level. Intervals are "
         "Welch-Satterthwaite and per-comparison; p is Holm-adjusted over this table."
     )
-    return Table(columns, left=["Term", "Kind"], caption=caption)
+    return Table(columns, left=["Term", "Kind"], caption=" ".join([caption, *_limits(results)]))
 
 
 def method(results: Results) -> Iterator[str]:
@@ -80,11 +83,24 @@ def method(results: Results) -> Iterator[str]:
         "in points, with a per-comparison Welch 95% interval. Verdicts use Holm-adjusted p over "
         f"{plural(len(arms) - 1, 'comparison')}"
         + (
-            f"; equivalent means within ±{spec['margin']:g} points by a Holm-adjusted TOST."
+            f"; equivalent means within a margin of ±{spec['margin']:g} by a Holm-adjusted TOST."
             if spec["margin"]
             else "."
         )
     )
+    if spec["match"]:
+        yield "Parentheses give each arm's remaining difference in size from the baseline."
+    if spec["tune_lr"]:
+        yield f"Each arm's LR is its best of {', '.join(f'{lr:g}' for lr in spec['tune_lr'])} on a separate seed."
+    if spec["published"]:
+        yield "Published figures are test errors under the paper's own data, recipe and statistic."
+    yield from _limits(results)
+
+
+def _limits(results: Results) -> Iterator[str]:
+    """What holds for every comparison in the study."""
+    arms, spec, metric = _arms(results), results.manifest.resolved["ablation"], results.manifest.metric
+    split = SPLITS[metric]
     if not is_missing(error := arms["mean"].iloc[0]):
         images = results.manifest.data["counts"][metric.removesuffix("_error")]
         noise = 1.96 * standard_error(error, images)
@@ -94,14 +110,8 @@ def method(results: Results) -> Iterator[str]:
         )
     if metric == "test_error":
         yield "There is no validation split, so arms are compared on test data."
-    if spec["match"]:
-        yield "Brackets give each arm's remaining difference in size from the baseline."
-    if spec["tune_lr"]:
-        yield f"Each arm's LR is its best of {', '.join(f'{lr:g}' for lr in spec['tune_lr'])} on a separate seed."
-    if spec["published"]:
-        yield "Published figures are test errors under the paper's own data, recipe and statistic."
-    if arms["diverged"].any():
-        yield "An arm with a diverged seed shows its other seeds, and is not compared."
+    if arms["diverged"].any() or arms["failed"].any():
+        yield "An arm with a diverged or failed run shows its other seeds, and is not compared."
     if unfinished := int((len(spec["seeds"]) - arms["n"] - arms["diverged"]).sum()):
         yield f"Unfinished: {plural(unfinished, 'run')} of {len(arms) * len(spec['seeds'])} still to come."
     yield from _changes_after_results(results)
@@ -146,6 +156,15 @@ def _changes_after_results(results: Results) -> Iterator[str]:
 def _arms(results: Results) -> pd.DataFrame:
     assert results.ablation is not None
     return results.ablation
+
+
+def _model(results: Results, row: dict[Any, Any]) -> str:
+    """With the arm's changes to the training, unless its name says them."""
+    arms = results.manifest.resolved["arms"]
+    changes = {
+        k: v for k, v in arms[row["arm"]].items() if v != arms[BASELINE].get(k) and k not in row["arm"]
+    }
+    return f"{row['model']} {trainer_words(changes)}".strip()
 
 
 def _spread(mean: float, sd: float) -> str:

@@ -1,6 +1,7 @@
 """Numbers as people read them."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 MISSING = "–"  # noqa: RUF001
@@ -37,3 +38,7 @@ def p_value(value: float) -> str:
 
 def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 else "s")
+
+
+def trainer_words(knobs: Mapping[str, Any]) -> str:
+    return " ".join(f"{k.removeprefix('trainer.')}={v}" for k, v in knobs.items() if k.startswith("trainer."))

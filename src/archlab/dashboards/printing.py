@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 from rich.text import Text
 
-from archlab.dashboards.formats import count, duration, fixed, plural
+from archlab.dashboards.formats import count, duration, fixed, plural, trainer_words
 from archlab.dashboards.table import Table
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def results(results: "Results") -> None:
             ablation_view.outlook(results),
         )
         if results.effects is not None:
-            show(ablation_view.effect_table(results.effects))
+            show(ablation_view.effect_table(results))
     elif len(results.front):
         front = search_view.points(results).loc[results.front["trial"]]
         noise = search_view.noise(front, results.manifest.data["counts"]["val"])
@@ -66,7 +66,7 @@ def _fitted(table: Table) -> Table:
 def pick(pick: "Pick", folder: Path) -> None:
     models = {"Pick": pick.chosen, "Best": pick.best}
     columns = {"": list(models), "Trial": [str(m["trial"]) for m in models.values()]}
-    columns["Model"] = [model["model"] for model in models.values()]
+    columns["Model"] = [f"{m['model']} {trainer_words(m['knobs'])}".strip() for m in models.values()]
     columns["Params"], columns["MACs"] = (
         [count(m[size]) for m in models.values()] for size in ("params", "macs")
     )
@@ -117,9 +117,8 @@ def plan(plan: "Plan") -> None:
     columns |= {title: [f"{row[title.lower()]:,}" for row in rows] for title in ("Params", "MACs", "Convs")}
     if rows and rows[0].get("mismatch") is not None:
         columns["Mismatch"] = [f"{row['mismatch']:+z.1f}%" for row in rows]
-    settings = [[f"{k[8:]}={v}" for k, v in row["knobs"].items() if k.startswith("trainer.")] for row in rows]
-    if any(settings):
-        columns["Trainer"] = [" ".join(words) for words in settings]
+    if any(settings := [trainer_words(row["knobs"]) for row in rows]):
+        columns["Trainer"] = settings
     show(Table(columns, left=["Arm", "Model", "Trainer"]), plan.notes)
     if plan.seconds is None:
         show("Add --time to estimate how long it takes on this machine.")

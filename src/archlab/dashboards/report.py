@@ -13,7 +13,7 @@ from ruamel.yaml import YAML
 from archlab.dashboards import ablation_sections, ablation_view, page, search_sections, search_view
 from archlab.dashboards.page import Section
 from archlab.errors import InputError
-from archlab.files import full_disk_explained, write_atomically
+from archlab.files import write_atomically, write_errors_explained
 from archlab.studies import manifest as manifests
 from archlab.studies.mlflow import views
 from archlab.studies.results import Results
@@ -21,7 +21,7 @@ from archlab.studies.results import Results
 PAGE = "report.html"
 
 
-@full_disk_explained()
+@write_errors_explained()
 def write(results: Results) -> list[Path]:
     """Returns the files that stand for the study."""
     folder = results.folder
@@ -97,7 +97,7 @@ def _write_tables(results: Results) -> None:
             write_atomically(results.folder / f"{name}.csv", to_csv(frame))
     tables = {"ablation": ablation_view.arm_table(results)} if results.manifest.arms else {}
     if results.effects is not None:
-        tables["effects"] = ablation_view.effect_table(results.effects)
+        tables["effects"] = ablation_view.effect_table(results)
     for name, table in tables.items():
         write_atomically(results.folder / f"{name}.md", table.markdown())
         write_atomically(results.folder / f"{name}.tex", table.latex())

@@ -49,8 +49,14 @@ def shared_front(studies: list[Results], name: str = "front") -> Iterator[Sectio
         "The staircase is the front on this axis, labelled by trial, in a band of one standard error from the "
         "validation set. A cross is a pruned trial at its error when stopped. Higher errors sit on the top edge."
     )
+    by_error = any(study.manifest.size_objective is None and study.seconds_saved for study in studies)
+    caveats = [
+        "Trials were pruned on error alone, so small models that are nearly as good may be missing."
+    ] * by_error
     yield Section(
-        "", cards=list(search_view.answers(front, size, several)), lines=[search_view.noise(front, images)]
+        "",
+        cards=list(search_view.answers(front, size, several)),
+        lines=[search_view.noise(front, images), *caveats],
     )
     yield Section("Error against size", figures=[Figure.of(name, caption, views)])
     yield Section("The Pareto front", table=search_view.front_table(front, several))

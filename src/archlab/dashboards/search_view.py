@@ -9,7 +9,8 @@ import pandas as pd
 from archlab.analysis.front import knee, smallest_within, standard_error
 from archlab.dashboards.formats import MISSING, count, duration, fixed, is_missing, plural
 from archlab.dashboards.table import Table
-from archlab.search_space.candidates import TRAINER, model_knobs
+from archlab.search_space.ablation import BASELINE
+from archlab.search_space.candidates import RECIPE, TRAINER, model_knobs, trainer_knobs
 from archlab.studies.results import Results
 
 _NUMBERS: dict[str, tuple[str, Callable[[float], str]]] = {
@@ -87,11 +88,28 @@ def setup(results: Results) -> str:
     images = ", ".join(f"{n:,} {parts[split]}" for split, n in data["counts"].items() if n)
     epochs = sorted({trial.planned_epochs for trial in results.record.trials}) or [trainer["epochs"]]
     length = plural(epochs[0], "epoch") if len(epochs) == 1 else f"{epochs[0]} to {epochs[-1]} epochs"
-    recipes = dict.fromkeys([trainer["recipe"], *results.manifest.resolved["other_trainers"]])
-    base = results.manifest.resolved["recipes"][trainer["recipe"]]
-    changes = [f"{name} {trainer[name]}" for name in base if name != "epochs" and trainer[name] != base[name]]
-    recipe = " or ".join(recipes) + (f" with {', '.join(changes)}" if changes else "")
-    return f"{source} at {'x'.join(map(str, data['shape']))} ({images} images); recipe {recipe}, {length}."
+    shape = "x".join(map(str, data["shape"]))
+    return f"{source} at {shape} ({images} images); recipe {_recipe(results)}, {length}."
+
+
+def _recipe(results: Results) -> str:
+    """The baseline's, or what all of a search's trials share, with every change from the named recipe."""
+    resolved, trials = results.manifest.resolved, results.record.trials
+    shared = {
+        knob: value
+        for knob, value in (trials[0].knobs if trials else {}).items()
+        if knob not in results.knobs
+    }
+    knobs = resolved["arms"].get(BASELINE, shared)
+    name = knobs.get(RECIPE, resolved["trainer"]["recipe"])
+    settings = resolved["other_trainers"].get(name, resolved["trainer"]) | trainer_knobs(knobs)
+    changes = [
+        f"{key} {settings[key]}"
+        for key, value in resolved["recipes"][name].items()
+        if key != "epochs" and settings[key] != value
+    ]
+    varied = any(knob.startswith(TRAINER) for knob in results.knobs)
+    return name + (f" with {', '.join(changes)}" if changes else "") + " (except as marked)" * varied
 
 
 def progress(results: Results) -> str:

@@ -10,7 +10,7 @@ import pandas as pd
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart; the yellow is darkened for white paper.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#333333", "#998A00"]
-WIDTH, HEIGHT = 400, 260
+WIDTH, HEIGHT = 290, 200  # in points: with its axes, a figure is about as wide as a paper's text
 TITLES = {
     "val_error": "Validation error (%)",
     "test_error": "Test error (%)",

@@ -65,7 +65,7 @@ class Table:
             r"\begin{table}[t]",
             r"\centering",
             rf"\caption{{{_latex(self.caption)}}}",
-            r"\smallskip",
+            r"\medskip\small\setlength{\tabcolsep}{3pt}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{''.join('r' if number else 'l' for number in numeric)}}}",
             r"\toprule",

@@ -18,6 +18,7 @@ from archlab import data, nets
 from archlab.errors import InputError, StudyError
 from archlab.exports import model as models
 from archlab.exports.module import NETWORK, NORMALIZE, Pipeline
+from archlab.files import write_errors_explained
 from archlab.search_space.candidates import RECIPE, model_knobs
 from archlab.studies import resuming, retraining
 from archlab.studies.launch import View
@@ -31,23 +32,28 @@ from archlab.trainers.source import noise
 ONNX_TOLERANCE = 1e-3  # in probability
 
 
+@write_errors_explained()
 def export(results: Results, number: int, out: Path, retrain: bool, address: str | None, view: View) -> None:
     trials, manifest = results.record.trials, results.manifest
     if not 0 <= number < len(trials):
         raise InputError(f"there is no trial {number}; this study has 0 to {len(trials) - 1}", "trial")
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise InputError(f"{out} already exists; remove it, or choose another --out")
+    base = manifest.base_for(results.folder)
+    family = _family(manifest, trials[number], base)
+    out = out.resolve()
+    out.parent.mkdir(parents=True, exist_ok=True)
     run, weights = _trained(results, trials[number], retrain, address, view)
-    family = _family(manifest, run)
     network = family.parse(model_knobs(run.knobs))
     task = nets.Task(tuple(manifest.data["shape"]), len(manifest.data["classes"]))
     kind = _setting(manifest, run, "normalize")
     tensors = {NETWORK + name: tensor for name, tensor in load_file(weights).items()}
     tensors |= {
-        NORMALIZE + k: v.contiguous() for k, v in vars(_normalizer(manifest, kind)).items() if v is not None
+        NORMALIZE + k: v.contiguous()
+        for k, v in vars(_normalizer(manifest, kind, base)).items()
+        if v is not None
     }
     description = _description(manifest, number, run, network, kind)
-    out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".", dir=out.parent) as scratch:
         folder = Path(scratch) / "export"
         folder.mkdir()
@@ -68,7 +74,9 @@ def export(results: Results, number: int, out: Path, retrain: bool, address: str
                 ["onnxruntime"] if family.code_digest else ["torch", "torchvision"],
             )
             shutil.move(Path(scratch) / "mlflow", folder)
-        folder.replace(out)
+        out.mkdir(exist_ok=True)
+        for path in list(folder.iterdir()):
+            shutil.move(path, out)
 
 
 def _trained(
@@ -93,9 +101,9 @@ def _trained(
     return run, weights_path(results.folder / retraining.FOLDER, run.number)
 
 
-def _family(manifest: Manifest, run: Trial) -> type[nets.Network]:
+def _family(manifest: Manifest, run: Trial, base: Path) -> type[nets.Network]:
     stored = manifest.resolved["families"][run.knobs["family"]]
-    family = nets.family(stored["reference"], Path(manifest.base))
+    family = nets.family(stored["reference"], base)
     if family.code_digest != stored["code"]:
         raise InputError(
             f"the code of {family.family} has changed since it was trained; put it back to export"
@@ -108,7 +116,7 @@ def _setting(manifest: Manifest, run: Trial, name: str) -> Any:
     return run.knobs.get(f"trainer.{name}", recipe[name])
 
 
-def _normalizer(manifest: Manifest, kind: str) -> normalize.Normalize:
+def _normalizer(manifest: Manifest, kind: str, base: Path) -> normalize.Normalize:
     """The manifest has each channel's statistics. Those of each pixel need the data again."""
     facts = manifest.data
     if kind in ("mean_std", "unit"):
@@ -119,7 +127,9 @@ def _normalizer(manifest: Manifest, kind: str) -> normalize.Normalize:
             "fingerprint": facts["fingerprint"],
         }
         return normalize.fit(kind, dataclasses.replace(blank, **known))
-    dataset = data.prepare(data.DataSpec.parse(manifest.resolved["data"]))
+    dataset = data.prepare(
+        data.DataSpec.parse(manifest.resolved["data"] | manifest.written["data"]).anchored(base)
+    )
     resuming.check_data(dataset, manifest)
     return normalize.fit(kind, dataset)
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import product
+from itertools import permutations, product
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -102,6 +102,7 @@ def design(spec: AblationSpec, resolver: Resolver) -> list[Arm]:
     for name, knobs in spec.components.items():
         with under("components", name):
             _checked(resolver, _changed(start, knobs))
+    _check_combinable(spec)
     with under("baseline"):
         full = _changed(start, _merged(spec.components)) if spec.design == "leave_one_out" else start
         baseline = resolver.resolve(full)
@@ -117,6 +118,24 @@ def design(spec: AblationSpec, resolver: Resolver) -> list[Arm]:
         if name not in (names := [arm.name for arm in arms]):
             raise InputError(f"no arm is named {name!r}; {suggest(name, names)}", "published", name)
     return arms
+
+
+def _check_combinable(spec: AblationSpec) -> None:
+    """Where changes are applied together, none may undo another."""
+    factors = {("components", name): set(knobs) for name, knobs in spec.components.items()}
+    if spec.design == "factorial":
+        factors |= {("vary", knob): {knob} for knob in spec.vary}
+    elif spec.design != "leave_one_out":
+        return
+    for ((_, name), knobs), (where, others) in permutations(factors.items(), 2):
+        undone = {
+            knob for knob in others if knob in knobs or ("family" in knobs and not knob.startswith(TRAINER))
+        }
+        if undone:
+            how = "also sets" if min(undone) in knobs else "changes the family, and with it"
+            raise InputError(
+                f"{name!r} {how} {min(undone)}, so the two can't be combined; use named arms", *where
+            )
 
 
 def _changes(spec: AblationSpec, resolver: Resolver, start: Knobs, baseline: Candidate) -> Iterator[_Change]:

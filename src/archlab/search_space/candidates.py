@@ -19,6 +19,10 @@ def model_knobs(knobs: Mapping[str, Any]) -> Knobs:
     return {name: value for name, value in knobs.items() if name != "family" and not name.startswith(TRAINER)}
 
 
+def trainer_knobs(knobs: Mapping[str, Any]) -> Knobs:
+    return {name.removeprefix(TRAINER): value for name, value in knobs.items() if name.startswith(TRAINER)}
+
+
 def trainable_size(network: Network, task: Task) -> Size:
     size = network.size(task)
     for measure, limit in LIMITS.items():
@@ -102,7 +106,5 @@ class Resolver:
 
     def _recipe(self, knobs: Mapping[str, Any]) -> Recipe:
         recipe = self.recipes[knobs.get(RECIPE, self.default_recipe)]
-        changes = {
-            k.removeprefix(TRAINER): v for k, v in knobs.items() if k.startswith(TRAINER) and k != RECIPE
-        }
+        changes = {name: value for name, value in trainer_knobs(knobs).items() if name != "recipe"}
         return Recipe.parse(vars(recipe) | changes) if changes else recipe

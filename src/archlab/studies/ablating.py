@@ -23,19 +23,16 @@ class Ablation:
         if self.tuning:
             arm, lr = self.tuning.popleft()
             return Proposal(self._at(arm, lr), TUNING_SEED, tunes=arm.name)
-        if not self.runs:
-            return None
-        arm, seed = self.runs[0]
-        candidate = arm.candidate
-        if self.spec.tune_lr:
+        while self.runs:
+            arm, seed = self.runs[0]
             tries = [trial for trial in self.trials if trial.tunes == arm.name]
-            if any(trial.state not in ("complete", "diverged") for trial in tries):
-                return (
-                    None  # a failed try is run again at the next launch, so that no arm's search is smaller
-                )
-            candidate = self._at(arm, best_lr(tries))
-        self.runs.popleft()
-        return Proposal(candidate, seed, arm=arm.name)
+            if not all(trial.ended for trial in tries):
+                return None
+            self.runs.popleft()
+            # An arm with a failed try waits for the next launch, so that no arm's search is smaller.
+            if not any(trial.state == "failed" for trial in tries):
+                return Proposal(self._at(arm, best_lr(tries)) if tries else arm.candidate, seed, arm=arm.name)
+        return None
 
     def should_stop(self, trial: Trial) -> bool:
         return False

@@ -33,7 +33,8 @@ class Conductor:
         self.running: dict[int, Job] = {}
         self.shares: dict[int, int] = {}
         self.losses: Counter[int] = Counter()
-        self.failures: list[Trial] | None = []  # None once any trial has ended otherwise
+        healthy = any(trial.ended and trial.state != "failed" for trial in record.trials)
+        self.failures: list[Trial] | None = None if healthy else []  # None once any trial has ended otherwise
 
     def share(self, number: int) -> int:
         return self.shares.get(number, 1)

@@ -18,6 +18,16 @@ LEAST_SECONDS = 10  # for a study that has latency only as an axis of its report
 SHARE_OF_TRAINING = 0.01
 
 
+def check_setting(study: Study, record: Record | None) -> None:
+    setting = _setting(study)
+    if record and record.latency_setting != setting:
+        raise InputError(
+            f"this study's latencies are for {record.latency_setting}, but this is {setting}; "
+            "go on with it there, or start a new study",
+            "latency",
+        )
+
+
 def timed_pool(study: Study, record: Record, note: Callable[[str], None]) -> list[tuple[Point, float]]:
     """The candidates that a search by latency chooses among, each with its milliseconds."""
     assert study.space
@@ -29,24 +39,15 @@ def timed_pool(study: Study, record: Record, note: Callable[[str], None]) -> lis
             break
         if point.candidate and point.fits:
             points.setdefault(point.candidate.identity, point)
-    setting = _setting(study)
-    if (
-        record.latencies
-        and record.latency_setting != setting
-        and any(trial.epochs for trial in record.trials)
-    ):
-        raise InputError(
-            f"this study's latencies are for {record.latency_setting}, but this is {setting}; "
-            "go on with it there, or start a new study",
-            "latency",
-        )
-    note(f"Timing {len(points):,} candidates on {setting}")
+    note(f"Timing {len(points):,} candidates on {_setting(study)}")
     _measure(study, record, (point.candidate for point in points.values() if point.candidate), math.inf)
     pool = [(p, record.latencies[network_key(p.candidate.knobs)]) for p in points.values() if p.candidate]
     cap = study.spec.search.max_latency or math.inf
     if (fastest := min(milliseconds for _, milliseconds in pool)) > cap:
         raise InputError(
-            f"no candidate is within {cap:g} ms; the fastest takes {fastest:.3g}", "search", "max_latency"
+            f"none of the {len(pool):,} timed is within {cap:g} ms; the fastest takes {fastest:.3g}",
+            "search",
+            "max_latency",
         )
     return [(point, milliseconds) for point, milliseconds in pool if milliseconds <= cap]
 

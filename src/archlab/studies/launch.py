@@ -3,7 +3,6 @@
 import shutil
 import signal
 import threading
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Protocol
 
 from archlab import data
 from archlab.errors import InputError, under
-from archlab.files import full_disk_explained
+from archlab.files import write_errors_explained
 from archlab.studies import latency, provenance, resuming
 from archlab.studies import manifest as manifests
 from archlab.studies import record as records
@@ -47,37 +46,40 @@ def launch(
     with (
         interruptible() as interrupted,
         written.document.blamed(),
-        full_disk_explained(),
+        write_errors_explained(),
         ExitStack() as stack,
     ):
         earlier = manifests.read(folder) if manifests.exists(folder) else None
         if earlier:
             stack.enter_context(records.locked(folder))
-        states = Counter(trial.state if trial.epochs else "untrained" for trial in Record(folder).trials)
+        past = Record(folder)
         # A study that has yet to finish an epoch has no results to keep apart from new ones.
-        binding = earlier if states.total() > states["untrained"] else None
+        binding = earlier if any(trial.epochs for trial in past.trials) else None
         study = resolve(written, binding)
         if binding:
-            resuming.check_settings(study, binding)
+            resuming.check_settings(study, binding, past.trials)
+        if study.spec.search.needs_latency:
+            latency.check_setting(study, past if binding else None)
         dataset = checked_data(study, binding, view)
         for note in (*dataset.notes, *study.notes):
             view.note(note)
         ray, cluster = stack.enter_context(ExitStack()), None
-        if states["complete"] + states["pruned"] + states["diverged"] < max(study.trials, states.total()):
+        if sum(t.ended and t.state != "failed" for t in past.trials) < max(study.trials, len(past.trials)):
             from archlab.studies.ray import tuning
 
             cluster = ray.enter_context(tuning.connect(study, address, view.note))
 
+        del past
         if not earlier:
             _claim(folder, stack)
         elif not binding:
             earlier = _restarted(folder, earlier, study, dataset)
         uri = tracking_uri(study.spec.tracking.uri)
-        manifest = resuming.describe(study, dataset, uri, earlier)
+        manifest = resuming.describe(study, folder, dataset, uri, earlier)
         manifests.write(folder, manifest)
         record = stack.enter_context(records.writing(folder))
         record.launch(**provenance.of_launch(study, record, command))
-        shelf = Shelf(record, manifest.size_objective)
+        shelf = Shelf(record, manifest.size_objective or "params")
         shelf.tidy()
         conductor = Conductor(study, record, shelf, _schedule(study, dataset, record, view), view)
         with mirrored(record, manifest, uri, view.note) as mirror:
@@ -100,7 +102,12 @@ def _conclude_search(study: Study, record: Record, shelf: Shelf, view: View) -> 
         how = (
             "is used up" if study.space.enumerable else "seems used up: many draws in a row gave nothing new"
         )
-        view.note(f"the space {how}, after {len(record.trials)} of the {study.trials} trials asked for")
+        what = (
+            "the pool of timed candidates is used up"
+            if study.spec.search.needs_latency
+            else f"the space {how}"
+        )
+        view.note(f"{what}, after {len(record.trials)} of the {study.trials} trials asked for")
     if study.spec.latency.after_search:
         latency.measure_trained(study, record, first=[trial.number for trial in shelf.front])
 
@@ -143,8 +150,8 @@ def _restarted(folder: Path, earlier: Manifest, study: Study, dataset: data.Data
 
 def _schedule(study: Study, dataset: data.Dataset, record: Record, view: View) -> Schedule:
     """Failed trials get another try where the study can't do without them."""
-    if study.arms or not any(trial.epochs for trial in record.trials):
-        record.retry_failed()
+    arms, untrained = {arm.name for arm in study.arms}, not any(trial.epochs for trial in record.trials)
+    record.retry_failed(lambda trial: untrained or (trial.arm or trial.tunes) in arms)
     if study.spec.ablation:
         return Ablation(study.spec.ablation, study.arms, study.resolver, record.trials)
     from archlab.studies.search import Search

@@ -18,11 +18,15 @@ class Manifest:
     id: str  # tells this study's MLflow runs from those of another with the same name
     written: dict[str, Any]  # the settings as the user gave them
     base: str  # the folder that their relative paths start from
+    base_from_folder: str  # the same, relative to the study's folder, for when the two are moved together
     resolved: dict[str, Any]  # the same with every default filled in
     data: dict[str, Any]  # fingerprint, classes, shape, statistics and the size of each split
     arms: dict[str, dict[str, Any]]  # each arm's model, sizes, mismatch and factorial levels
     notes: list[str]
     tracking_uri: str | None  # without credentials
+
+    def base_for(self, folder: Path) -> Path:
+        return Path(self.base) if Path(self.base).is_dir() else (folder / self.base_from_folder).resolve()
 
     @property
     def name(self) -> str:

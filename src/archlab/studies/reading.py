@@ -1,14 +1,15 @@
 """Gathers a study as written: its file, the space that it names, `--small` and `--set`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from archlab import catalog, yamlfile
 from archlab.data import KNOWN
-from archlab.document import Document, split_key
+from archlab.document import Document, Where, split_key
 from archlab.errors import InputError, under
+from archlab.search_space.candidates import TRAINER, Knobs
 from archlab.studies import manifest
 
 Source = str | Path | Mapping[str, Any]
@@ -49,7 +50,7 @@ def _open(source: Source) -> Written:
     if manifest.exists(Path(source)):
         stored = manifest.read(Path(source))
         document = Document(stored.written, {(): str(source)})
-        return Written(document, Path(stored.base), folder=Path(source))
+        return Written(document, stored.base_for(Path(source)), folder=Path(source))
     path = catalog.find("studies", str(source))
     document = yamlfile.read(path)
     if isinstance(document.data, dict):
@@ -58,7 +59,7 @@ def _open(source: Source) -> Written:
 
 
 def _expand(written: Written) -> None:
-    """Spell out the short forms: `data: cifar10`, `space: NAME`, one entry with no list, an empty section."""
+    """Spell out the short forms: `data: cifar10`, `space: NAME`, a lone entry, a nested `trainer`."""
     document, data = written.document, written.document.data
     for key in [key for key, value in data.items() if value is None]:
         del data[key]
@@ -73,6 +74,32 @@ def _expand(written: Written) -> None:
         entry = document.part("space")
         document.put(("space",), Document([None], {(): entry.origin(())}))
         document.put(("space", 0), entry)
+    for where, knobs in knob_sets(data):
+        for key in knobs["trainer"] if isinstance(knobs.get("trainer"), dict) else ():
+            if TRAINER + key in knobs:
+                raise InputError(f"{TRAINER + key} is set twice here; keep one", *where, "trainer", key)
+            document.put((*where, TRAINER + key), document.part(*where, "trainer", key))
+        if isinstance(knobs.get("trainer"), dict):
+            del knobs["trainer"]
+
+
+def knob_sets(study: dict[str, Any]) -> Iterator[tuple[Where, Knobs]]:
+    """Every mapping of knobs in a study, and its place. What has the wrong shape is left for the spec to refuse."""
+
+    def part(parent: Any, key: str, kind: type) -> Any:
+        return parent[key] if isinstance(parent, dict) and isinstance(parent.get(key), kind) else kind()
+
+    ablation = part(study, "ablation", dict)
+    found: list[tuple[Where, Any]] = [
+        (("space", n), entry) for n, entry in enumerate(part(study, "space", list))
+    ]
+    found += [(("ablation", key), ablation.get(key)) for key in ("baseline", "vary")]
+    found += [
+        (("ablation", key, name), knobs)
+        for key in ("arms", "components")
+        for name, knobs in part(ablation, key, dict).items()
+    ]
+    return ((where, knobs) for where, knobs in found if isinstance(knobs, dict))
 
 
 def _small(document: Document) -> list[tuple[str, Document]]:

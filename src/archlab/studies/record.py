@@ -4,7 +4,7 @@ import math
 import os
 import time
 from array import array
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -111,9 +111,9 @@ class Record:
         """These replace any that were measured in another setting."""
         self._append("latency", setting=setting, milliseconds=milliseconds)
 
-    def retry_failed(self) -> None:
+    def retry_failed(self, wanted: Callable[[Trial], bool] = lambda _: True) -> None:
         for trial in self.trials:
-            if trial.state == "failed":
+            if trial.state == "failed" and wanted(trial):
                 self.set_state(trial, "interrupted")
 
     def interrupt_running(self) -> None:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from archlab.analysis.front import front
 from archlab.search_space.ablation import LR
+from archlab.search_space.candidates import TRAINER
 from archlab.studies import manifest as manifests
 from archlab.studies.record import Record, Trial
 
@@ -76,11 +77,14 @@ class Results:
 
     @cached_property
     def knobs(self) -> list[str]:
-        """The knobs whose value differs between trials that have them."""
+        """The knobs whose value differs between trials. Lacking a trainer's setting counts as another value."""
         values: dict[str, set[Any]] = {}
         for trial in self.record.trials:
             for knob, value in trial.knobs.items():
                 values.setdefault(knob, set()).add(value)
+        for knob in values:
+            if knob.startswith(TRAINER) and any(knob not in trial.knobs for trial in self.record.trials):
+                values[knob].add(None)
         return [knob for knob, seen in values.items() if len(seen) > 1]
 
     @cached_property
@@ -124,7 +128,10 @@ class Results:
         from archlab.analysis.ablation import compare
 
         spec, metric = self.manifest.resolved["ablation"], self.manifest.metric
-        table = compare(self.trials, list(self.manifest.arms), metric, spec["margin"]).assign(metric=metric)
+        runs = self.trials
+        if "tunes" in runs:  # a failed try holds its arm up, so it counts against it
+            runs = runs.assign(arm=runs["arm"].fillna(runs["tunes"].where(runs["state"] == "failed")))
+        table = compare(runs, list(self.manifest.arms), metric, spec["margin"]).assign(metric=metric)
         table = table.join(pd.DataFrame(self.manifest.arms.values()).drop(columns="levels"))
         table["mismatch"] = 100 * table["mismatch"].astype(float)
         if spec["tune_lr"]:

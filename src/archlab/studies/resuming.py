@@ -1,13 +1,17 @@
 """Decides whether a study may go on in a folder that already holds results."""
 
+import os
 import uuid
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from archlab.data import Dataset
 from archlab.document import Where
 from archlab.errors import InputError, redact
 from archlab.studies.manifest import Manifest
+from archlab.studies.record import Trial
 from archlab.studies.study import Study, reference_to
 
 _WAY_OUT = "Put it back to go on, or start a new study with another name (--set name=...) or --dir"
@@ -23,17 +27,23 @@ _FREE: set[Where] = {
     ("data", "root"),
     ("data", "flip"),
     ("search", "trials"),
-    *(("ablation", key) for key in ("vary", "arms", "components", "design", "seeds", "margin", "published")),
+    *(
+        ("ablation", key)
+        for key in ("vary", "arms", "components", "design", "match", "seeds", "margin", "published")
+    ),
 }
 # New keys may be added under these.
 _GROWING: set[Where] = {("arms",), ("families",), ("other_trainers",)}
 
 
-def describe(study: Study, dataset: Dataset, tracking_uri: str | None, earlier: Manifest | None) -> Manifest:
+def describe(
+    study: Study, folder: Path, dataset: Dataset, tracking_uri: str | None, earlier: Manifest | None
+) -> Manifest:
     return Manifest(
         id=earlier.id if earlier else uuid.uuid4().hex,
         written=_storable(study.written.document.data),
         base=str(study.written.base),
+        base_from_folder=os.path.relpath(study.written.base, folder),
         resolved=study.resolved,
         data={
             "fingerprint": dataset.fingerprint,
@@ -55,13 +65,23 @@ def describe(study: Study, dataset: Dataset, tracking_uri: str | None, earlier: 
     )
 
 
-def check_settings(study: Study, earlier: Manifest) -> None:
+def check_settings(study: Study, earlier: Manifest, trials: Sequence[Trial] = ()) -> None:
     """Refuse a change that would mix results which can't be compared."""
     before, now = earlier.resolved, study.resolved
     if ("ablation" in before) != ("ablation" in now):
         kind = "an ablation" if "ablation" in before else "a search"
         raise InputError(f"a study of this name already exists, and is {kind}. {_WAY_OUT}", "name")
+    states = defaultdict(set)
+    for trial in trials:
+        states[trial.arm or trial.tunes].add(trial.state)
+    for name in (now["arms"].keys() - before["arms"].keys()) & states.keys():
+        raise InputError(
+            "an arm of this name failed and was removed; give this one another", "ablation", "arms", name
+        )
     for where, old, new in _differences(before, now, ()):
+        removed = new is _ABSENT and where[:-1] in _GROWING
+        if removed and (where[0] != "arms" or states[str(where[1])] == {"failed"}):
+            continue  # an arm that only ever failed has no results to hide
         if where[0] == "families" and where[-1] == "code":
             raise InputError(f"the code of {where[1]} has changed since this study started. {_WAY_OUT}")
         if old is _ABSENT and not _is_written(study, where):

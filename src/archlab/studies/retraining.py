@@ -4,13 +4,14 @@ These runs have a record of their own, in `retrained/`, so that the search never
 """
 
 import dataclasses
+import os
 from collections import deque
 from contextlib import ExitStack
 from pathlib import Path
 
 from archlab.errors import StudyError
-from archlab.files import full_disk_explained
-from archlab.studies import launch, reading
+from archlab.files import write_errors_explained
+from archlab.studies import launch, reading, resuming
 from archlab.studies import manifest as manifests
 from archlab.studies import record as records
 from archlab.studies.conductor import Conductor
@@ -47,15 +48,16 @@ def _train(folder: Path, wanted: Wanted, address: str | None, view: launch.View)
     with (
         launch.interruptible() as interrupted,
         written.document.blamed(),
-        full_disk_explained(),
+        write_errors_explained(),
         ExitStack() as stack,
     ):
         study = resolve(written, manifest)
+        resuming.check_settings(study, manifest, Record(folder).trials)
         dataset = launch.checked_data(study, manifest, view)
         # The same thread count as the first time, so that a CPU gives the same numbers for the same seed.
-        resources = study.spec.resources.model_copy(
-            update={"cpus_per_trial": wanted[0][0].result.get("threads")}
-        )
+        threads = wanted[0][0].result.get("threads", 1)
+        threads = threads if address else min(threads, os.cpu_count() or 1)
+        resources = study.spec.resources.model_copy(update={"cpus_per_trial": threads})
         spec = study.spec.model_copy(update={"diagnostics": ["mistakes"], "resources": resources})
         study = dataclasses.replace(study, spec=spec)
         (folder / FOLDER).mkdir(exist_ok=True)
@@ -69,7 +71,7 @@ def _train(folder: Path, wanted: Wanted, address: str | None, view: launch.View)
             if run is None
         )
         conductor = Conductor(
-            study, record, Shelf(record, None), Queue(new, len(record.trials) + len(new)), view
+            study, record, Shelf(record, "params"), Queue(new, len(record.trials) + len(new)), view
         )
         with tuning.connect(study, address, view.note) as cluster:
             view.begin(conductor, manifest)

@@ -12,7 +12,7 @@ def weights_path(folder: Path, trial: int) -> Path:
 
 
 class Shelf:
-    def __init__(self, record: Record, size_objective: str | None) -> None:
+    def __init__(self, record: Record, size_objective: str) -> None:
         self.record, self.size_objective = record, size_objective
         self.front: list[Trial] = []
         for name in ("checkpoints", "weights"):

@@ -10,11 +10,11 @@ from archlab import catalog, data, nets
 from archlab.document import Where
 from archlab.errors import InputError, under
 from archlab.search_space import ablation
-from archlab.search_space.candidates import RECIPE, TRAINER, Knobs, Resolver
+from archlab.search_space.candidates import RECIPE, Knobs, Resolver
 from archlab.search_space.matching import TOLERANCE
 from archlab.search_space.space import Space
 from archlab.studies.manifest import Manifest
-from archlab.studies.reading import Written
+from archlab.studies.reading import Written, knob_sets
 from archlab.studies.spec import StudySpec
 from archlab.trainers import Recipe
 
@@ -102,15 +102,7 @@ def _with_earlier_defaults(written: dict[str, Any], earlier: Manifest | None) ->
 
 
 def _knob_sets(spec: StudySpec) -> Iterator[tuple[Where, Knobs]]:
-    """Every mapping of knobs in the study."""
-    for index, entry in enumerate(spec.space or []):
-        yield ("space", index), entry
-    if spec.ablation:
-        yield ("ablation", "baseline"), spec.ablation.baseline
-        yield ("ablation", "vary"), spec.ablation.vary
-        for key in ("arms", "components"):
-            for name, knobs in getattr(spec.ablation, key).items():
-                yield ("ablation", key, name), knobs
+    return knob_sets({"space": spec.space, "ablation": spec.ablation and vars(spec.ablation)})
 
 
 def reference_to(family: Any) -> str:
@@ -118,7 +110,7 @@ def reference_to(family: Any) -> str:
 
 
 def _name_families(spec: StudySpec, base: Path) -> tuple[dict[str, type[nets.Network]], dict[str, str]]:
-    """Load each family, and leave every mapping of knobs flat, with a plain name as its `family`."""
+    """Load each family, and leave every mapping of knobs with a plain name as its `family`."""
     families: dict[str, type[nets.Network]] = {}
     references: dict[str, str] = {}
 
@@ -132,8 +124,6 @@ def _name_families(spec: StudySpec, base: Path) -> tuple[dict[str, type[nets.Net
         return family.family
 
     for where, knobs in _knob_sets(spec):
-        if isinstance(knobs.get("trainer"), dict):
-            knobs |= {TRAINER + key: value for key, value in knobs.pop("trainer").items()}
         if "model" in knobs and "family" not in knobs and where[1] != "vary":
             with under(*where, "model"):
                 _spell_out_model(knobs, whole=where[1] == "arms")

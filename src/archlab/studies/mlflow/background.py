@@ -78,7 +78,9 @@ class _Follower:
         try:
             from archlab.studies.mlflow.mirror import Mirror
 
-            self.mirror = self.mirror or Mirror(self.record.folder, self.manifest, self.uri)
+            self.mirror = self.mirror or Mirror(
+                self.record.folder, self.manifest, self.uri, self.record.trials
+            )
             self.mirror.send(self.record.trials)
             if last:
                 self.mirror.summarise(Results(self.record, self.manifest))

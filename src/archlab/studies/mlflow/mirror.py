@@ -49,7 +49,7 @@ class _Sent:
 class Mirror:
     """Sending anything twice is harmless: metrics carry the record's times, and MLflow drops exact repeats."""
 
-    def __init__(self, folder: Path, manifest: Manifest, uri: str | None) -> None:
+    def __init__(self, folder: Path, manifest: Manifest, uri: str | None, trials: list[Trial]) -> None:
         self.folder, self.manifest = folder, manifest
         self.client = store.connect(folder.resolve().parent, uri)
         artifacts = None if uri and not uri.startswith("sqlite") else folder / "mlflow"
@@ -58,8 +58,11 @@ class Mirror:
         self.summaries: dict[str, Run] = {}
         self.on_front: set[int] = set()
         self.charted: list[str] | None = None
+        starts = {str(trial.number): _ms(trial.started) for trial in list(trials)}
         for run in self._runs():
-            self._recognise(run)
+            # A copy of the folder that went its own way has other trials under the same numbers.
+            if "trial" not in run.data.tags or starts.get(run.data.tags["trial"]) == run.info.start_time:
+                self._recognise(run)
 
     def send(self, trials: list[Trial]) -> None:
         knobs = views.chartable([trial.knobs for trial in trials[:200]])
@@ -88,6 +91,9 @@ class Mirror:
         """The study's own files go with its first run, so that every run in a search stays one trial."""
         if self.sent:
             run = self.sent[0].run
+            place = self.client.get_run(run).info.artifact_uri
+            if place.startswith("file:") and not place.startswith(self.folder.resolve().as_uri()):
+                return  # the folder has moved, and MLflow would write to where it was
             for file in files:
                 self.client.log_artifact(run, str(file), "study")
             note = f"[The report and the study's settings](#/experiments/{self.experiment}/runs/{run}/artifacts/study)"
@@ -96,7 +102,7 @@ class Mirror:
     def _runs(self) -> Iterator[Run]:
         token = None
         while True:
-            ours = f"tags.`archlab.study` = '{self.manifest.id}'"
+            ours = views.own_runs(self.manifest)
             page = self.client.search_runs([self.experiment], ours, max_results=1000, page_token=token)
             yield from page
             if not (token := page.token):

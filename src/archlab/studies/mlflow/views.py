@@ -24,10 +24,16 @@ def tags(manifest: Manifest, knobs: list[str]) -> dict[str, str]:
     parallel |= {"selectedParams": knobs, "selectedMetrics": [size, final]}
     curve = "val_error" if manifest.metric == "val_error" else "batch_error"
     curves |= {"metricKey": curve, "selectedMetricKeys": [curve]}
+    view["searchFilter"] = own_runs(manifest)
     return {
         "mlflow.experimentKind": "custom_model_development",
         f"mlflow.sharedViewState.{KEY}": json.dumps(view),
     }
+
+
+def own_runs(manifest: Manifest) -> str:
+    """An experiment may also hold the runs of an earlier study with the same name."""
+    return f"tags.`archlab.study` = '{manifest.id}'"
 
 
 def chartable(trials: list[dict[str, Any]]) -> list[str]:
