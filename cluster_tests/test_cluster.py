@@ -103,6 +103,7 @@ def test_killing_a_node_mid_trial_loses_no_trial(cluster, unbroken):
     driver = cluster.run("study.yaml", "--set", "name=node", "--set", "resources.gpus_per_trial=0.5")
     wait_for(lambda: all(len(actors(cluster, host)) == 2 for host in WORKERS))  # half a GPU each
     wait_for(lambda: sum(t.state == "running" and t.epochs >= 2 for t in trials_of(folder)) >= 3)
+    assert actors(cluster, "head", "_Relay")
     cluster.kill_node("two")
     output = finished(driver)
     cluster.start_node("two")
@@ -112,32 +113,32 @@ def test_killing_a_node_mid_trial_loses_no_trial(cluster, unbroken):
 
 def test_random_kills_change_no_number(cluster, unbroken, request):
     rng, made, rounds = random.Random(1), Counter(), 0
-    kinds = ["worker", "driver", "node", "driver, gently", "worker", "relay"]
+    kinds = ["Worker", "driver", "node", "Worker", "driver, gently", "_Relay", "Worker"]
     while made.total() < request.config.getoption("kills"):
         rounds += 1
         arguments = ["study.yaml", "--set", f"name=chaos{rounds}"]
         driver = cluster.run(*arguments)
         while made.total() < request.config.getoption("kills"):
             with suppress(subprocess.TimeoutExpired):
-                driver.wait(rng.uniform(0.5, 13))
+                driver.wait(rng.uniform(0.3, 8))
                 break
-            kind, host = kinds[made.total() % len(kinds)], rng.choice(WORKERS)
+            kind = kinds[made.total() % len(kinds)]
             if kind.startswith("driver"):
                 driver.send_signal(signal.SIGTERM if "gently" in kind else signal.SIGKILL)
                 driver.communicate(timeout=30)
                 driver = cluster.run(*arguments)
             elif kind == "node":
-                cluster.kill_node(host)
+                cluster.kill_node(host := rng.choice(WORKERS))
                 cluster.start_node(host)
-            elif victims := actors(cluster, host) if kind == "worker" else actors(cluster, "head", "_Relay"):
+            elif victims := [actor for host in cluster.nodes for actor in actors(cluster, host, kind)]:
                 with suppress(psutil.NoSuchProcess):
                     rng.choice(victims).kill()
             else:
                 continue
             made[kind] += 1
+            print(f"study {rounds}: {dict(made)}", flush=True)
         finished(driver)
         assert_whole(cluster.private / "runs" / f"chaos{rounds}", unbroken)
-    print(f"{dict(made)} over {rounds} studies")
 
 
 def test_what_no_node_can_meet_is_named_before_any_trial(cluster, unbroken):
