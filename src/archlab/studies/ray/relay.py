@@ -58,7 +58,8 @@ def serving(
 ) -> Iterator[str]:
     """Yields the name by which workers find these functions. One that raises leaves its caller waiting."""
     name = f"archlab-{uuid.uuid4().hex}"
-    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
+    # Not soft: Ray would then put an actor that needs no CPU on any node, and lose it with that node.
+    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
     actor: Any = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1)(_Relay)
     relay = actor.options(name=name, scheduling_strategy=here, max_concurrency=10_000).remote()
     closing = threading.Event()
