@@ -26,6 +26,5 @@ small:
     - {family: densenet, depth: [16, 22], growth_rate: [4, 8, 12], bottleneck: [false, true]}
     - {family: dpn, depth: [11, 20], k: [0.25, 0.5], cardinality: [2, 4], growth_rate: 4}
     - {family: nasnet, cells: 1, filters: [4, 8], drop_path: 0}
-    - {family: capsnet, channels: [16, 32], kernel: 5, primary_capsules: 4, decoder: false,
-       trainer.optimizer: adam, trainer.lr: 0.003, trainer.weight_decay: 0}
+    - {family: capsnet, channels: [16, 32], kernel: 5, primary_capsules: 4, decoder: false}
   search: {trials: 30, max_params: 500k}

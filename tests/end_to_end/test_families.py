@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 import ray
 from torch import nn
@@ -18,14 +19,8 @@ SMALLEST = {
     "densenet": {"depth": 10, "growth_rate": 8, "bottleneck": True, "save_memory": True},
     "dpn": {"depth": 11, "k": 0.25, "cardinality": 2, "growth_rate": 4},
     "nasnet": {"cells": 1, "filters": 4, "drop_path": 0.1, "auxiliary_weight": 0.4},
-    "capsnet": {
-        "channels": 16,
-        "primary_capsules": 4,
-        "trainer.optimizer": "adam",
-        "trainer.lr": 0.01,
-        "trainer.weight_decay": 0,
-    },
-    "torchvision": {"model": "shufflenet_v2_x0_5", "trainer.lr": 0.03},
+    "capsnet": {"channels": 16, "primary_capsules": 4},
+    "torchvision": {"model": "shufflenet_v2_x0_5", "trainer.recipe": "sgd", "trainer.lr": 0.03},
 }
 
 
@@ -57,7 +52,9 @@ def test_every_family_learns_real_images(runs):
     }
     trials = archlab.run(study, dir=runs).trials
     assert set(trials["family"]) == {*SMALLEST, "perceptron"}
-    assert (trials["test_error"] < 45).all(), trials[["model", "state", "test_error"]]
+    assert (trials["test_error"] < np.where(trials["family"] == "torchvision", 55, 25)).all(), trials[
+        ["model", "state", "test_error"]
+    ]
     assert ray.is_initialized()
 
 

@@ -34,7 +34,7 @@ def forest(results: Results) -> Any:
         scale=alt.Scale(domain=list(arms["arm"])),
         axis=alt.Axis(grid=True),
     )
-    title = f"{SPLITS[metric].capitalize()} error less the baseline's mean (points)"
+    title = f"Change in {SPLITS[metric]} error (points)"
     margin = results.manifest.resolved["ablation"]["margin"] or 0
     reach = pd.concat([seeds["delta"], arms["ci_low"], arms["ci_high"], pd.Series([-margin, margin])]).agg(
         ["min", "max"]
@@ -80,7 +80,13 @@ def mean_curves(results: Results, metric: str) -> Any:
 def by_layer(results: Results, measure: str, title: str) -> Any:
     values = results.layers[(results.layers["measure"] == measure) & (results.layers["value"] > 0)]
     x = alt.X("layer:Q", title="Layer, from the input", axis=alt.Axis(tickMinStep=1, format="d"))
-    return _bands(results, _by_arm(results, values, "layer", "value"), x, title, alt.Scale(type="log"))
+    return _bands(
+        results,
+        _by_arm(results, values, "layer", "value"),
+        x,
+        title,
+        alt.Scale(type="log", nice=False, padding=8),
+    )
 
 
 def _by_arm(results: Results, frame: pd.DataFrame, along: str, value: str) -> pd.DataFrame:
