@@ -15,20 +15,24 @@ EPOCH_SECONDS = 10
 
 def growth(trials: int) -> None:
     """The driver's time per trial and its memory, after a tenth of the trials and after all."""
-    marks = []
+    tenth, marks, figures = trials // 10, [], []
+    header("up to trial", "wall ms a trial", "driver CPU ms a trial", "driver MB")
 
     def ended(_: Any) -> None:
-        marks.append((time.monotonic(), time.process_time(), psutil.Process().memory_info().rss / 2**20))
+        marks.append((time.monotonic(), time.process_time()))
+        if len(marks) % tenth == 0:  # over the last 60% of each tenth, which leaves out the start-up
+            span = 3 * tenth // 5
+            times = [
+                1000 * (now - then) / span for now, then in zip(marks[-1], marks[-1 - span], strict=True)
+            ]
+            figures.append([*times, psutil.Process().memory_info().rss / 2**20])
+            row(len(marks), *(f"{figure:.0f}" for figure in figures[-1]))
 
     trivial.run(trials, 3, ended)
-    span = trials // 20
-    header("up to trial", "wall ms a trial", "driver CPU ms a trial", "driver MB")
-    figures = []
-    for last in (trials // 10, trials):
-        (wall, cpu, memory), (wall_then, cpu_then, _) = marks[last - 1], marks[last - 1 - span]
-        figures.append((1000 * (wall - wall_then) / span, 1000 * (cpu - cpu_then) / span, memory))
-        row(last, *(f"{figure:.0f}" for figure in figures[-1]))
-    row("ratio", *(f"{late / early:.2f}x" for early, late in zip(*figures, strict=True)))
+    row(
+        "last over first",
+        *(f"{late / early:.2f}x" for early, late in zip(figures[0], figures[-1], strict=True)),
+    )
 
 
 def workers(count: int) -> None:

@@ -145,3 +145,14 @@ def test_real_divergence(inline, runs):
         0.1: "complete",
         1e12: "diverged",
     }
+
+
+def test_dropout_that_has_no_place_is_not_claimed(simulated, runs):
+    space = {"family": "densenet", "depth": 10, "bottleneck": [False, True], "dropout": ["between", "head"]}
+    trials = archlab.run(search(4, space), dir=runs, quiet=True).trials
+    assert set(zip(trials["bottleneck"], trials["dropout"], strict=True)) == {
+        (False, "none"),
+        (False, "head"),
+        (True, "between"),
+        (True, "head"),
+    }

@@ -58,6 +58,10 @@ class Resolver:
     def resolve(self, knobs: Mapping[str, Any]) -> Candidate:
         family = knobs["family"]
         network = self.families[family].parse(self._model_knobs(knobs))
+        if not network.code_digest and vars(network).get("dropout") == "between":
+            # Blocks of one conv have no place between two, and such a net must not be labelled with dropout.
+            without = network.parse(vars(network) | {"dropout": "none"})
+            network = without if without.identity(self.task) == network.identity(self.task) else network
         recipe = self._recipe(knobs)
         settings = recipe.settings()
         active = {"family": family, **network.knobs()}

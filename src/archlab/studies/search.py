@@ -24,7 +24,8 @@ Pool = list[tuple[Point, float]]
 SAMPLER_TRIES = 4
 RANDOM_TRIES = 100
 RECENT = 200  # Optuna's cost grows with its history, so it is shown the latest trials and the best
-REBUILD_EVERY = 100
+MOST_OF_FRONT = 60
+REBUILD_EVERY = 100  # trials
 
 
 class Search:
@@ -50,7 +51,7 @@ class Search:
     def propose(self) -> Proposal | None:
         if len(self.trials) >= self.total:
             return None
-        if self.asked >= REBUILD_EVERY:
+        if len(self.trials) >= self.rebuilt_at + REBUILD_EVERY:
             self._rebuild()
         point = next(filter(self._is_new, self._points()), None)
         if point is None or point.candidate is None:
@@ -110,7 +111,6 @@ class Search:
     def _sample(self) -> Point:
         """The sampler's choice. It is asked on a trial that is then discarded, since the point may be unusable."""
         trial = self.sampling.ask()
-        self.asked += 1
         index = trial.suggest_categorical("entry", range(len(self.space.entries)))
         point = self.space.draw(index, lambda knob, domain: _suggest(trial, f"{index}.{knob}", domain))
         self.sampling.tell(trial, state=TrialState.FAIL)
@@ -118,6 +118,7 @@ class Search:
 
     def _open(self, number: int, index: int, knobs: dict[str, Any], size: float, epochs: int) -> None:
         domains = {k: d for k, d in self.space.entries[index].domains.items() if k in knobs and d.count > 1}
+        domains = {k: d for k, d in domains.items() if not isinstance(d, Choice) or knobs[k] in d.values}
         params = {f"{index}.{knob}": _encode(domain, knobs[knob]) for knob, domain in domains.items()}
         distributions = {f"{index}.{knob}": _distribution(domain) for knob, domain in domains.items()}
         self.sampling.enqueue_trial(params | {"entry": index})
@@ -137,7 +138,7 @@ class Search:
         )
         self.pruning = optuna.create_study(sampler=optuna.samplers.RandomSampler(), pruner=self.pruner)
         self.open: dict[int, tuple[optuna.Trial, optuna.Trial]] = {}
-        self.asked = 0
+        self.rebuilt_at = len(self.trials)
         for trial in self._remembered():
             assert trial.entry is not None
             size = trial.size(self.spec.size_objective)
@@ -149,20 +150,13 @@ class Search:
                 self.ended(trial)
 
     def _remembered(self) -> list[Trial]:
-        """Unfinished and recent trials, the front, and the front of the rest."""
-        kept = {
-            trial.number
-            for trial in self.trials
-            if not trial.ended or trial.number >= len(self.trials) - RECENT
-        }
-        rest = [trial for trial in self.trials if trial.state == "complete"]
-        for _ in range(2):
-            best = set(
-                front([t.size(self.spec.size_objective) for t in rest], [t.last("val_error") for t in rest])
-            )
-            kept |= {rest[index].number for index in best}
-            rest = [trial for index, trial in enumerate(rest) if index not in best]
-        return [self.trials[number] for number in sorted(kept)]
+        """Unfinished and recent trials, and the front, thinned evenly if it is long."""
+        complete = [trial for trial in self.trials if trial.state == "complete"]
+        sizes = [trial.size(self.spec.size_objective) for trial in complete]
+        best = front(sizes, [trial.last("val_error") for trial in complete])
+        kept = {complete[index] for index in best[:: -1 - len(best) // MOST_OF_FRONT]}
+        recent = len(self.trials) - RECENT
+        return [trial for trial in self.trials if trial in kept or not trial.ended or trial.number >= recent]
 
 
 def _distribution(domain: Domain) -> BaseDistribution:
