@@ -55,7 +55,7 @@ def test_a_server_that_goes_away_gets_every_metric_once_and_no_secret_is_kept(
             if (job.trial, epoch) == (1, 2):
                 wait_for(has_first_epoch)
                 server.close()
-            if (job.trial, epoch) == (4, 2):
+            if (job.trial, epoch) == (4, 1):
                 wait_for(has_noticed)
                 server.enter_context(ui.server(remote, port))
             return usual(job, epoch)
