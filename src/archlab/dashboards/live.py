@@ -69,7 +69,7 @@ class LiveView:
     def _panel(self) -> RenderableType:
         running, total = self._running(), self.conductor.schedule.total
         parts: list[RenderableType] = [
-            ProgressBar(total, self._done(), width=40),
+            ProgressBar(total, self._done(), width=20),
             Text(f"  {self.ended_count} of {total} trials ended, {len(running)} running{self._time_left()}"),
         ]
         for title, trials in (("Running", running), ("Front so far", list(self.conductor.shelf.front))):
