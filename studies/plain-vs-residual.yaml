@@ -14,6 +14,8 @@ ablation:
     {baseline: 8.75, depth=32: 7.51, depth=44: 7.17, depth=56: 6.97, depth=110: 6.43 (best of 5),
      "shortcut=none, depth=110": above 60}
 
+# So short a run also leaves the deep residual net a few points behind the shallow one, since it starts
+# more slowly. With trainer.epochs=36 their training errors meet.
 small:
   data.image_size: 16
   data.train_size: 8000
