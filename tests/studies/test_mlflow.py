@@ -1,15 +1,18 @@
+import logging
 import shutil
 import socket
+import sqlite3
 import subprocess
 import sys
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from logging.handlers import BufferingHandler
 
 import pytest
 
 import archlab
 from archlab import InputError, catalog, nets
-from archlab.studies.mlflow import background, mirror, ui, views
+from archlab.studies.mlflow import background, mirror, store, ui, views
 from archlab.trainers import Recipe
 from tests.helpers import mlflow_runs, search, wait_for
 
@@ -123,3 +126,15 @@ def test_parallel_coordinates_never_merge_two_values():
     for values in (values for values in words if len(values) > 1):
         assert views.chartable([{"knob": value} for value in values]) == ["knob"]
     assert views.chartable([{"model": f"efficientnet_b{n}", "k": n, "l": 2} for n in range(2)]) == ["k"]
+
+
+def test_a_database_error_is_raised_and_not_also_printed(runs):
+    client = store.connect(runs, None)
+    with closing(sqlite3.connect(runs / store.DATABASE)) as database:
+        database.execute("DROP TABLE experiment_tags")
+    printed = BufferingHandler(10)
+    logging.getLogger("mlflow").addHandler(printed)
+    with pytest.raises(Exception, match="no such table"):
+        client.set_experiment_tag("0", "key", "value")
+    logging.getLogger("mlflow").removeHandler(printed)
+    assert printed.buffer == []

@@ -17,8 +17,8 @@ def local_uri(runs: Path, name: str = DATABASE) -> str:
 
 
 def connect(runs: Path, uri: str | None) -> MlflowClient:
-    for name in ("mlflow", "alembic"):
-        logging.getLogger(name).setLevel(logging.ERROR)
+    for name in ("mlflow", "alembic"):  # MLflow logs a traceback of errors that it also raises
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     if uri is None:
         create_database(runs)
     return MlflowClient(uri or local_uri(runs))
