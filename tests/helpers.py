@@ -45,6 +45,7 @@ def run_inline(conductor, dataset, interrupted):
 class Simulation:
     def __init__(self):
         self.started = []
+        self.epochs = 0
 
     def error(self, job, epoch):
         """Falls with size and epochs, with noise that depends on the network and the seed."""
@@ -58,6 +59,7 @@ class Simulation:
         self.started.append(job.trial)
         for epoch in range(1, job.recipe.epochs + 1):
             error = self.error(job, epoch)
+            self.epochs += 1
             if isinstance(error, Report):
                 yield error
                 return

@@ -51,7 +51,7 @@ class _View:
 
 
 def run(
-    trials: int, epochs: int, ended: Callable[[Any], None], pruner: str = "rivals", sleep: float = 0
+    trials: int, epochs: int, ended: Callable[[Any], None], pruner: str = "front", sleep: float = 0
 ) -> None:
     """`ended` is called with each trial as it ends. MLflow is up to date when this returns."""
     from archlab.studies import launch, reading

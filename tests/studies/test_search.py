@@ -1,13 +1,18 @@
+import itertools
 import math
+import threading
+from contextlib import nullcontext
+from types import SimpleNamespace
 
-import optuna
 import pytest
 from optuna.trial import TrialState
 
 import archlab
-from archlab.studies import search as searching
-from archlab.studies.pruning import RivalPruner
-from tests.helpers import mlflow_runs, search
+from archlab import InputError
+from archlab.studies.searching import front
+from archlab.studies.searching import schedule as searching
+from archlab.studies.searching.stock import Stock
+from tests.helpers import DIGITS, mlflow_runs, search
 
 SIXTY = [
     {
@@ -20,35 +25,14 @@ SIXTY = [
 ]
 
 
-def is_pruned(rivals, size, error, epoch=3, epochs=9):
-    study = optuna.create_study(pruner=RivalPruner(val_images=5000))
-    for its_size, its_error in [*rivals, (size, error)]:
-        trial = study.ask()
-        trial.set_user_attr("size", its_size)
-        trial.set_user_attr("epochs", epochs)
-        trial.report(its_error, epoch)
-    return trial.should_prune()
-
-
-def test_the_pruner():
-    three_large = [(1000, 10)] * 3
-    assert not is_pruned(three_large, size=100, error=14)
-    assert is_pruned(three_large, size=1000, error=14)
-    assert is_pruned(three_large, size=980, error=14)
-    assert not is_pruned(three_large, size=1000, error=11)
-    assert not is_pruned(three_large[:1], size=1000, error=50)
-    assert not is_pruned(three_large, size=1000, error=50, epoch=2)
-    assert not is_pruned(three_large, size=1000, error=50, epoch=9)
-
-
 def test_two_objectives_prune_and_pruned_trials_stay_off_the_front(simulated, runs):
     results = archlab.run(search(40, SIXTY, trainer={"epochs": 9}), dir=runs, quiet=True)
     trials, pruned = results.trials, results.trials[results.trials["state"] == "pruned"]
     assert trials["model"].nunique() == 40
     assert len(pruned) >= 5
-    assert pruned["epochs"].between(3, 8).all()
+    assert pruned["epochs"].between(1, 5).all()
     assert pruned["test_error"].isna().all()
-    assert results.seconds_saved == (9 - pruned["epochs"]).sum()
+    assert results.seconds_saved == 40 * 9 - simulated.epochs
     assert set(results.front["state"]) == {"complete"}
     assert {int(path.stem) for path in (runs / "s" / "weights").iterdir()} == set(results.front["trial"])
 
@@ -71,12 +55,15 @@ def test_two_objectives_prune_and_pruned_trials_stay_off_the_front(simulated, ru
 
 def test_sampling_goes_on_when_the_first_15_are_pruned_at_once(simulated, runs, monkeypatch):
     searches = []
+    usual = searching.Search.should_stop
     monkeypatch.setattr(
-        searching.Search, "should_stop", lambda self, t: searches.append(self) or t.number < 15
+        searching.Search,
+        "should_stop",
+        lambda self, t: searches.append(self) or usual(self, t) or t.number < 15,
     )
-    results = archlab.run(search(20, SIXTY), dir=runs, quiet=True)
+    results = archlab.run(search(20, SIXTY), dir=runs, set={"search.pruner": "none"}, quiet=True)
     assert list(results.trials["state"]) == ["pruned"] * 15 + ["complete"] * 5
-    assert len(searches[0].sampling.get_trials(states=[TrialState.PRUNED])) == 15
+    assert len(searches[0].trials.study.get_trials(states=[TrialState.PRUNED])) == 15
 
 
 def test_a_small_space_is_used_up(simulated, runs, capsys):
@@ -107,7 +94,13 @@ def test_other_objectives(simulated, runs, objectives):
     )
 
 
-def test_every_kind_of_domain_survives_resuming_and_a_shortened_history(simulated, runs, monkeypatch):
+@pytest.mark.parametrize(
+    ("sampler", "pruner"),
+    [("front", "front"), ("tpe", "front"), ("nsga2", "hyperband"), ("random", "halving")],
+)
+def test_every_kind_of_domain_survives_resuming_and_a_shortened_history(
+    simulated, runs, monkeypatch, sampler, pruner
+):
     monkeypatch.setattr(searching, "RECENT", 12)
     monkeypatch.setattr(searching, "REBUILD_EVERY", 7)
     wrn = {"family": "wrn", "depth": {"min": 10, "max": 22}, "k": {"min": 0.25, "max": 1, "step": 0.05}}
@@ -124,9 +117,11 @@ def test_every_kind_of_domain_survives_resuming_and_a_shortened_history(simulate
             "trainer.recipe": ["sgd", "wrn-paper"],
         },
     ]
-    archlab.run(search(15, space), dir=runs, quiet=True)
-    trials = archlab.run(search(30, space), dir=runs, quiet=True).trials
-    assert simulated.started == list(range(30))
+    options = {"dir": runs, "set": {"search.sampler": sampler, "search.pruner": pruner}, "quiet": True}
+    archlab.run(search(15, space), **options)
+    trials = archlab.run(search(30, space), **options).trials
+    assert list(dict.fromkeys(simulated.started)) == list(range(30))
+    assert set(trials["state"]) == {"complete", "pruned"}
     assert not trials.duplicated(["model", "trainer.lr", "trainer.epochs", "trainer.recipe"]).any()
 
 
@@ -156,3 +151,133 @@ def test_dropout_that_has_no_place_is_not_claimed(simulated, runs):
         (True, "between"),
         (True, "head"),
     }
+
+
+def test_the_only_small_model_survives_three_better_large_ones(simulated, runs):
+    simulated.error = lambda job, epoch: 14.0 if job.network.k < 1 else 10.0
+    large = [{"family": "wrn", "depth": 10, "k": k} for k in (4, 5, 6)]
+    study = search(4, [*large, {"family": "wrn", "depth": 10, "k": 0.25}], trainer={"epochs": 9})
+    results = archlab.run(study, dir=runs, set={"search.start_with": large}, quiet=True)
+    assert list(results.front["k"]) == [0.25, 4]
+
+
+def test_a_stopped_trial_that_looks_good_after_all_is_taken_up_again(simulated, runs, monkeypatch, capsys):
+    simulated.error = lambda job, epoch: 10.0 if job.trial == 1 else 30.0
+    monkeypatch.setattr(
+        front.FrontPruner, "prune", lambda _, study, trial: (trial.number, trial.last_step) == (1, 5)
+    )
+    results = archlab.run(search(3, trainer={"epochs": 9}), dir=runs)
+    assert simulated.started.count(1) == 2
+    assert list(results.trials["state"]) == ["complete"] * 3
+    assert (results.trials["seconds"][1], results.seconds_saved) == (9, -5)
+    printed = capsys.readouterr().err
+    assert "(taken up again)" in printed
+    assert "[4/" not in printed
+    logged, client = mlflow_runs(runs, "s")
+    assert logged[1].info.status == "FINISHED"
+    assert len(client.get_metric_history(logged[1].info.run_id, "val_error")) == 9
+
+
+def test_a_continuous_trainer_knob_is_tuned_in_a_space_of_several_families(simulated, runs):
+    def error(job, epoch):
+        off = math.log10(job.recipe.lr / 0.03) ** 2 + 2 * (job.network.family == "wrn")
+        return 20 * job.network.size(DIGITS).params ** -0.1 * (1 + off) * (1 + 1 / epoch)
+
+    simulated.error, lr = error, {"trainer.lr": {"min": 1e-4, "max": 1.0, "log": True}}
+    space = [
+        {"family": "wrn", "blocks": {"min": 1, "max": 9}, "k": {"min": 0.1, "max": 4.0}, **lr},
+        {"family": "densenet", "depth": [10, 22, 40], "growth_rate": {"min": 2, "max": 30}, **lr},
+    ]
+    best = archlab.run(search(25, space), dir=runs, quiet=True).front.tail(4)
+    assert set(best["family"]) == {"densenet"}
+    assert 0.02 < best["trainer.lr"].median() < 0.045
+
+
+def test_a_grid_needs_no_count_of_trials(simulated, runs):
+    study = search(None, SIXTY) | {"search": {"sampler": "grid", "pruner": "median"}}
+    assert archlab.plan(study).trials == 60
+    trials = archlab.run(study, dir=runs, quiet=True).trials
+    assert trials["model"].nunique() == len(trials) == 60
+    assert set(trials["state"]) == {"complete", "pruned"}
+
+
+def test_nsga2_breeds_in_a_conditional_space(simulated, runs, monkeypatch):
+    stocks, end = [], Stock.end
+    monkeypatch.setattr(Stock, "end", lambda self, *more: stocks.append(self) or end(self, *more))
+    space = [*SIXTY, {"family": "densenet", "depth": [10, 16], "growth_rate": [4, 8]}]
+    archlab.run(
+        search(25, space), dir=runs, set={"search.sampler": "nsga2", "search.pruner": "none"}, quiet=True
+    )
+    study = stocks[0].study
+    assert len(study.sampler.get_population(study, 1)) == 10
+    assert {"0.k", "1.depth"} <= study.sampler.infer_relative_search_space(study, study.trials[-1]).keys()
+
+
+@pytest.mark.parametrize("sampler", ["front", "tpe"])
+def test_known_models_go_first_in_full_and_once(simulated, runs, monkeypatch, sampler):
+    monkeypatch.setattr(front.FrontPruner, "prune", lambda *_: True)
+    known = ["ResNet-20", {"family": "wrn", "depth": 10, "k": 0.25}]
+    settings = {"search.start_with": known, "search.sampler": sampler}
+    archlab.run(search(2), dir=runs, set=settings, quiet=True)
+    settings["search.start_with"] = [*known, "wrn-16-2"]
+    trials = archlab.run(search(20), dir=runs, set=settings, quiet=True).trials
+    assert list(trials["model"][:3]) == ["resnet-20", "wrn-10-0.25", "wrn-16-2"]
+    assert list(trials["state"][:3]) == ["complete"] * 3
+    assert trials["model"].nunique() == len(trials) == 8
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"start_with": "wrn-28-10", "max_params": "1M"}, r"start_with\[0\].*over max_params"),
+        ({"start_with": [{"family": "wrn", "dept": 16}]}, "did you mean 'depth'"),
+        ({"start_with": [{"depth": 16}]}, "family.*required"),
+        ({"start_with": ["wrn-16-1", "wrn-16-2"], "trials": 1}, "count as trials"),
+        ({"sampler": "grid"}, "no continuous range"),
+        ({"hours": 0}, "greater than 0"),
+    ],
+)
+def test_bad_settings(settings, message):
+    with pytest.raises(InputError, match=message):
+        archlab.plan(search(space={"family": "wrn", "k": {"min": 0.5, "max": 1.0}}) | {"search": settings})
+
+
+def test_hours_are_counted_over_launches_and_a_cut_trial_goes_on(simulated, runs, monkeypatch, capsys):
+    idle = itertools.count()
+    clock = SimpleNamespace(time=lambda: 360 * simulated.epochs + away + next(idle) / 1000)
+    monkeypatch.setattr("archlab.studies.record.time", clock)
+    study = search(space=SIXTY) | {"search": {"hours": 1, "pruner": "none"}}
+    for away in (0, 1e6):  # noqa: B007
+        assert list(archlab.run(study, dir=runs).trials["state"]) == ["complete"] * 3 + ["interrupted"]
+        assert simulated.epochs == 10
+    assert "raise search.hours" in capsys.readouterr().err
+    more = archlab.run(study, dir=runs, set={"search.hours": 9, "search.trials": 5}, quiet=True)
+    assert list(more.trials["state"]) == ["complete"] * 5
+
+
+def test_a_slow_choice_holds_up_no_running_trial(simulated, runs, monkeypatch):
+    first_is_over, choose = threading.Event(), searching.Search._choose
+
+    def slowly(self):
+        assert not self.record.trials or first_is_over.wait(60)
+        return choose(self)
+
+    def two_at_once(conductor, dataset, interrupted):
+        while job := conductor.next_job(slots=2, threads=1):
+            for report in job.run(dataset, conductor.shelf, "cpu"):
+                assert first_is_over.is_set() or conductor.next_job(slots=2, threads=1) is None
+                conductor.on_report(job.trial, report, max_share=1)
+            first_is_over.set()
+
+    monkeypatch.setattr(searching.Search, "_choose", slowly)
+    monkeypatch.setattr(
+        "archlab.studies.ray.tuning.connect", lambda *_: nullcontext(SimpleNamespace(run=two_at_once))
+    )
+    results = archlab.run(search(3), dir=runs, set={"search.pruner": "none"}, quiet=True)
+    assert list(results.trials["state"]) == ["complete"] * 3
+
+
+def test_one_seed_gives_one_search(simulated, runs):
+    space = {"family": "wrn", "blocks": [1, 2, 3], "k": {"min": 0.25, "max": 2.0}}
+    one, other = (archlab.run(search(8, space, name=name), dir=runs, quiet=True).trials for name in "ab")
+    assert one.equals(other)

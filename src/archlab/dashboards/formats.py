@@ -36,6 +36,11 @@ def p_value(value: float) -> str:
     return "<0.001" if value < 0.001 else fixed(value, 3)
 
 
+def budget(trials: int | None, hours: float | None) -> str:
+    limits = [plural(trials, "trial")] if trials else []
+    return " or ".join(limits + ([duration(3600 * hours)] if hours else [])) or "the whole grid"
+
+
 def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 else "s")
 

@@ -7,7 +7,7 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
-from archlab.dashboards.formats import count, duration, fixed, plural
+from archlab.dashboards.formats import budget, count, duration, fixed
 from archlab.dashboards.table import Table
 from archlab.studies.conductor import Conductor
 from archlab.studies.manifest import Manifest
@@ -30,14 +30,13 @@ class LiveView:
 
     def begin(self, conductor: Conductor, manifest: Manifest) -> None:
         self.conductor, self.metric = conductor, manifest.metric
-        self.ended_count = sum(trial.ended for trial in conductor.record.trials)
-        self.ended_seconds = sum(trial.seconds for trial in conductor.record.trials if trial.ended)
+        self.over = {trial for trial in conductor.record.trials if trial.ended}
+        self.ended_seconds = sum(trial.seconds for trial in self.over)
         self.at_once = 1
         trainer = manifest.resolved["trainer"]
-        before = f", {self.ended_count} of them ended" if self.ended_count else ""
-        self.note(
-            f"{manifest.name}: {plural(conductor.schedule.total, 'trial')}{before}; recipe {trainer['recipe']}"
-        )
+        limits = budget(conductor.schedule.total, conductor.study.spec.search.hours)
+        before = f", {len(self.over)} ended" if self.over else ""
+        self.note(f"{manifest.name}: {limits}{before}; recipe {trainer['recipe']}")
         if self.console.is_terminal and not self.console.is_jupyter:
             self.live = Live(
                 console=self.console, get_renderable=self._panel, refresh_per_second=2, transient=True
@@ -48,8 +47,9 @@ class LiveView:
         self.console.print(Text(text), soft_wrap=True)
 
     def ended(self, trial: Trial) -> None:
-        self.ended_count += 1
+        again = " (taken up again)" if trial in self.over else ""
         self.ended_seconds += trial.seconds
+        self.over.add(trial)
         self.at_once = max(self.at_once, len(self.conductor.running) + 1)
         if self.live and trial.state in ("complete", "pruned"):
             return
@@ -62,15 +62,15 @@ class LiveView:
         }[trial.state]
         leads = ", on the front" if trial in self.conductor.shelf.front else ""
         self.note(
-            f"[{self.ended_count}/{self.conductor.schedule.total}] trial {trial.number} {_name(trial)} "
-            f"({count(trial.params)}): {outcome}{leads}{self._time_left()}"
+            f"[{self._count('/')}] trial {trial.number} {_name(trial)} "
+            f"({count(trial.params)}): {outcome}{again}{leads}{self._time_left()}"
         )
 
     def _panel(self) -> RenderableType:
         running, total = self._running(), self.conductor.schedule.total
         parts: list[RenderableType] = [
-            ProgressBar(total, self._done(), width=20),
-            Text(f"  {self.ended_count} of {total} trials ended, {len(running)} running{self._time_left()}"),
+            ProgressBar(1, max(self._done() / total if total else 0, self.conductor.time_spent), width=20),
+            Text(f"  {self._count(' of ')} trials ended, {len(running)} running{self._time_left()}"),
         ]
         for title, trials in (("Running", running), ("Front so far", list(self.conductor.shelf.front))):
             shown = trials[:: 1 + (len(trials) - 1) // MOST_ROWS] if trials else []
@@ -86,18 +86,24 @@ class LiveView:
     def _running(self) -> list[Trial]:
         return [self.conductor.record.trials[number] for number in list(self.conductor.running)]
 
+    def _count(self, of: str) -> str:
+        total = self.conductor.schedule.total
+        return f"{len(self.over)}{of}{total}" if total else str(len(self.over))
+
     def _done(self) -> float:
-        return self.ended_count + sum(trial.epochs / trial.planned_epochs for trial in self._running())
+        first_runs = (trial for trial in self._running() if trial not in self.over)
+        return len(self.over) + sum(trial.epochs / trial.planned_epochs for trial in first_runs)
 
     def _time_left(self) -> str:
         """At the training speed so far, with as many trials at once as there have been."""
         running, done = self._running(), self._done()
         self.at_once = max(self.at_once, len(running))
-        left = self.conductor.schedule.total - done
-        if not done or left <= 0:
-            return ""
-        spent = self.ended_seconds + sum(trial.seconds for trial in running)
-        return f"; about {duration(spent / done * left / max(1, min(self.at_once, left)))} left"
+        total, hours = self.conductor.schedule.total, self.conductor.study.spec.search.hours
+        guesses = [3600 * hours - self.conductor.record.elapsed] if hours else []
+        if total and done:
+            spent, left = self.ended_seconds + sum(trial.seconds for trial in running), total - done
+            guesses.append(spent / done * left / max(1, min(self.at_once, left)))
+        return f"; about {duration(min(guesses))} left" if guesses and min(guesses) > 0 else ""
 
 
 def _name(trial: Trial) -> str:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 from rich.text import Text
 
-from archlab.dashboards.formats import count, duration, fixed, plural, trainer_words
+from archlab.dashboards.formats import budget, count, duration, fixed, plural, trainer_words
 from archlab.dashboards.table import Table
 
 if TYPE_CHECKING:
@@ -99,8 +99,8 @@ def _grounds(pick: "Pick") -> Iterator[str]:
 def plan(plan: "Plan") -> None:
     shape = "x".join(map(str, plan.input))
     show(
-        f"{plan.name}: {plan.kind} of {plural(plan.trials, 'trial')} on {shape} images in {plan.classes} classes; "
-        f"recipe {plan.recipe}, {plural(plan.epochs, 'epoch')}."
+        f"{plan.name}: {plan.kind} of {budget(plan.trials, plan.hours)} on {shape} images "
+        f"in {plan.classes} classes; recipe {plan.recipe}, {plural(plan.epochs, 'epoch')}."
     )
     rows = plan.candidates
     if plan.kind == "search":

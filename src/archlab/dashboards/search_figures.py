@@ -141,7 +141,7 @@ def growth(results: Results, size: str) -> Any:
     sizes, errors = [trial.size(size) for trial in complete], [trial.last("val_error") for trial in complete]
     areas = hypervolumes(sizes, errors, 1.1 * max(sizes), float(pd.Series(errors).quantile(0.9)) + 0.01)
     shares = dict(zip(complete, (100 * area / areas[-1] for area in areas), strict=True))
-    costs = {"as run": [trial.seconds for trial in ended]}
+    costs = {"as run": [trial.seconds + trial.repeated_seconds for trial in ended]}
     if results.seconds_saved:
         costs["the same trials unpruned"] = [
             t.seconds * (t.planned_epochs / t.epochs if t.state == "pruned" else 1) for t in ended

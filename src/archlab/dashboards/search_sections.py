@@ -49,7 +49,7 @@ def shared_front(studies: list[Results], name: str = "front") -> Iterator[Sectio
         "The staircase is the front on this axis, labelled by trial, in a band of one standard error from the "
         "validation set. A cross is a pruned trial at its error when stopped. Higher errors sit on the top edge."
     )
-    by_error = any(study.manifest.size_objective is None and study.seconds_saved for study in studies)
+    by_error = any(_pruned_by_error(study) for study in studies)
     caveats = [
         "Trials were pruned on error alone, so small models that are nearly as good may be missing."
     ] * by_error
@@ -98,11 +98,19 @@ def details(results: Results) -> Iterator[Section]:
     yield Section("Errors by family", figures=[chart], lines=[*warnings, *bias])
 
 
+def _pruned_by_error(results: Results) -> bool:
+    ours = results.manifest.resolved["search"]["pruner"] == "front"
+    return _any_pruned(results) and not (ours and results.manifest.size_objective)
+
+
+def _any_pruned(results: Results) -> bool:
+    return any(trial.state == "pruned" for trial in results.record.trials)
+
+
 def _bias(results: Results) -> list[str]:
-    causes = ["the sampler chose trials by earlier results"] * (
-        results.manifest.resolved["search"]["sampler"] != "random"
-    )
-    causes += ["pruning removed the weaker ones"] * bool(results.seconds_saved)
+    blind = results.manifest.resolved["search"]["sampler"] in ("random", "grid")
+    causes = ["the sampler chose trials by earlier results"] * (not blind)
+    causes += ["pruning removed the weaker ones"] * _any_pruned(results)
     if not causes:
         return []
     return [

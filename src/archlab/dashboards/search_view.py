@@ -118,9 +118,11 @@ def progress(results: Results) -> str:
     text = f"{ended:,} of {plural(results.planned, 'trial')} ended"
     text += ": " * bool(len(states)) + ", ".join(f"{n:,} {state}" for state, n in states.items()) + "."
     if saved := results.seconds_saved:
-        spent = results.trials["seconds"].sum()
-        share = saved / (saved + spent)
-        text += f" Training took {duration(spent)}; pruning saved about {duration(saved)} ({share:.0%})."
+        spent = sum(trial.seconds + trial.repeated_seconds for trial in results.record.trials)
+        effect, share = "saved" if saved > 0 else "cost", abs(saved) / (saved + spent)
+        text += (
+            f" Training took {duration(spent)}; pruning {effect} about {duration(abs(saved))} ({share:.0%})."
+        )
     return text
 
 

@@ -98,10 +98,10 @@ def design(spec: AblationSpec, resolver: Resolver) -> list[Arm]:
     """The baseline, then every other arm."""
     start = spec.baseline
     with under("baseline"):
-        start = _checked(resolver, start)
+        start = resolver.checked(start)
     for name, knobs in spec.components.items():
         with under("components", name):
-            _checked(resolver, _changed(start, knobs))
+            resolver.checked(_changed(start, knobs))
     _check_combinable(spec)
     with under("baseline"):
         full = _changed(start, _merged(spec.components)) if spec.design == "leave_one_out" else start
@@ -192,7 +192,7 @@ def _values(spec: AblationSpec, resolver: Resolver, start: Knobs, knob: str) -> 
 
 
 def _arm(spec: AblationSpec, resolver: Resolver, start: Knobs, baseline: Candidate, change: _Change) -> Arm:
-    knobs = _checked(resolver, _changed(start, change.knobs))
+    knobs = resolver.checked(_changed(start, change.knobs))
     if spec.tune_lr and LR in change.knobs:
         raise InputError(f"{change.name!r} sets {LR}, which tune_lr would replace; keep one of them")
     if not spec.match:
@@ -233,14 +233,6 @@ def _changed(start: Knobs, change: Knobs) -> Knobs:
     if change.get("family", start["family"]) == start["family"]:
         return start | change
     return {knob: value for knob, value in start.items() if knob.startswith(TRAINER)} | change
-
-
-def _checked(resolver: Resolver, knobs: Knobs) -> Knobs:
-    checked = {}
-    for knob, value in knobs.items():
-        with under(knob):
-            checked[knob] = value if knob == "family" else resolver.check(knobs["family"], knob, value)
-    return checked
 
 
 def _merged(components: Mapping[str, Knobs]) -> Knobs:

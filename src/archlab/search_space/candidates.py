@@ -4,7 +4,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from archlab.errors import InputError, suggest
+from archlab.errors import InputError, suggest, under
 from archlab.nets import Network, Size, Task
 from archlab.trainers import Recipe
 
@@ -104,6 +104,14 @@ class Resolver:
             return self.families[family].check_knob(knob, value)
         except InputError as error:
             raise InputError(error.message) from None
+
+    def checked(self, knobs: Knobs) -> Knobs:
+        """A family and one value for each of some knobs, normalised."""
+        checked = {}
+        for knob, value in knobs.items():
+            with under(knob):
+                checked[knob] = value if knob == "family" else self.check(knobs["family"], knob, value)
+        return checked
 
     def _model_knobs(self, knobs: Mapping[str, Any]) -> Knobs:
         return self.defaults[knobs["family"]] | model_knobs(knobs)

@@ -17,6 +17,7 @@ MAX_ENTRIES = 1000
 MAX_CHOICES = 1000  # listed values of one knob
 MAX_ENUMERATED = 20_000  # a larger space is sampled
 DRAWS = 2000
+OUTSIDE = -1  # the entry of a point that the space did not give
 
 Pick = Callable[[str, Domain], Any]
 
@@ -81,6 +82,19 @@ class Space:
         """A uniform draw. A `lean` above 1 favours small values."""
         index = rng.randrange(len(self.entries)) if index is None else index
         return self.draw(index, lambda _, domain: _at_random(domain, rng, lean))
+
+    def near(self, point: Point, rng: random.Random) -> Point:
+        """With one or two knobs drawn again, and any that this makes active."""
+        free = [
+            knob
+            for knob, d in self.entries[point.entry].domains.items()
+            if d.count > 1 and knob in point.knobs
+        ]
+        redrawn = rng.choices(free, k=rng.randint(1, 2)) if free else []
+        kept = {knob: value for knob, value in point.knobs.items() if knob not in redrawn}
+        return self.draw(
+            point.entry, lambda knob, domain: kept[knob] if knob in kept else domain.at(rng.random())
+        )
 
     def sweep(self, rng: random.Random) -> Iterator[Point]:
         """Every point of an enumerable space; of another, draws that lean ever more toward small nets."""

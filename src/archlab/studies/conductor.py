@@ -36,22 +36,26 @@ class Conductor:
         healthy = any(trial.ended and trial.state != "failed" for trial in record.trials)
         self.failures: list[Trial] | None = None if healthy else []  # None once any trial has ended otherwise
 
+    @property
+    def time_spent(self) -> float:
+        """As a share of a search's `hours`."""
+        return self.study.spec.search.share_of_hours(self.record.elapsed)
+
     def share(self, number: int) -> int:
         return self.shares.get(number, 1)
 
     def next_job(self, slots: int, threads: int) -> Job | None:
         """A job that fits beside the running ones. With none running, None means that the study is done."""
-        if self._all_failing():
+        if self._all_failing() or self.time_spent >= 1:
             return None
         needed = self.share(self.waiting[0].number) if self.waiting else 1
         if self.running and sum(map(self.share, self.running)) + needed > slots:
             return None
-        if self.waiting:
-            trial = self.waiting.popleft()
-            self.record.set_state(trial, "running")
-            return self._start(trial, self.study.resolver.resolve(trial.knobs), threads, resumes=True)
-        if (proposal := self.schedule.propose()) is None:
+        if (proposal := self.waiting.popleft() if self.waiting else self.schedule.propose()) is None:
             return None
+        if isinstance(proposal, Trial):
+            self.record.set_state(proposal, "running")
+            return self._start(proposal, self.study.resolver.resolve(proposal.knobs), threads, resumes=True)
         candidate = proposal.candidate
         trial = self.record.add(
             model=candidate.network.name,
@@ -76,6 +80,9 @@ class Conductor:
             self.record.add_epoch(trial, metrics)
             if self.schedule.should_stop(trial):
                 self._end(trial, "pruned", **report.result)
+        if self.time_spent >= 1 and number in self.running:
+            self.record.set_state(trial, "interrupted")
+            del self.running[number]
         return number in self.running
 
     def on_out_of_memory(self, number: int, error: str, max_share: int) -> None:

@@ -8,7 +8,7 @@ from itertools import chain
 
 from archlab.errors import InputError
 from archlab.search_space.candidates import Candidate
-from archlab.search_space.space import Point
+from archlab.search_space.space import OUTSIDE, Point
 from archlab.studies.record import Record, network_key
 from archlab.studies.study import Study
 
@@ -32,10 +32,10 @@ def timed_pool(study: Study, record: Record, note: Callable[[str], None]) -> lis
     """The candidates that a search by latency chooses among, each with its milliseconds."""
     assert study.space
     space, rng = study.space, random.Random(study.spec.search.seed)
-    size = max(LEAST_POOL, POOL_PER_TRIAL * study.trials)
-    points: dict[object, Point] = {}
+    size = max(LEAST_POOL, POOL_PER_TRIAL * (study.spec.search.limit or LEAST_POOL))
+    points = {known.identity: Point(OUTSIDE, known.knobs, known) for known in study.known}
     for point in chain((space.at_random(rng) for _ in range(10 * size)), space.sweep(rng)):
-        if len(points) == size:
+        if len(points) >= size:
             break
         if point.candidate and point.fits:
             points.setdefault(point.candidate.identity, point)
@@ -49,6 +49,10 @@ def timed_pool(study: Study, record: Record, note: Callable[[str], None]) -> lis
             "search",
             "max_latency",
         )
+    for position, known in enumerate(study.known):
+        if (milliseconds := record.latencies[network_key(known.knobs)]) > cap:
+            message = f"{known.network.name} takes {milliseconds:.3g} ms, over max_latency"
+            raise InputError(message, "search", "start_with", position)
     return [(point, milliseconds) for point, milliseconds in pool if milliseconds <= cap]
 
 

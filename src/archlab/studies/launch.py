@@ -8,6 +8,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Protocol
 
+from threadpoolctl import threadpool_limits
+
 from archlab import data
 from archlab.errors import InputError, under
 from archlab.files import write_errors_explained
@@ -64,7 +66,7 @@ def launch(
         for note in (*dataset.notes, *study.notes):
             view.note(note)
         ray, cluster = stack.enter_context(ExitStack()), None
-        if sum(t.ended and t.state != "failed" for t in past.trials) < max(study.trials, len(past.trials)):
+        if _has_work(study, past):
             from archlab.studies.ray import tuning
 
             cluster = ray.enter_context(tuning.connect(study, address, view.note))
@@ -81,10 +83,10 @@ def launch(
         record.launch(**provenance.of_launch(study, record, command))
         shelf = Shelf(record, manifest.size_objective or "params")
         shelf.tidy()
-        conductor = Conductor(study, record, shelf, _schedule(study, dataset, record, view), view)
+        conductor = Conductor(study, record, shelf, _schedule(study, record, view), view)
         with mirrored(record, manifest, uri, view.note) as mirror:
             try:
-                with ray:
+                with ray, threadpool_limits(1, "blas"):  # the cores are the trials'
                     view.begin(conductor, manifest)
                     if cluster:
                         cluster.run(conductor, dataset, interrupted)
@@ -96,9 +98,18 @@ def launch(
         mirror.attach(publish(Results(record, manifest)))
 
 
+def _has_work(study: Study, record: Record) -> bool:
+    ended = sum(trial.ended and trial.state != "failed" for trial in record.trials)
+    return (
+        ended < max(study.trials, len(record.trials)) and study.spec.search.share_of_hours(record.elapsed) < 1
+    )
+
+
 def _conclude_search(study: Study, record: Record, shelf: Shelf, view: View) -> None:
     assert study.space
-    if len(record.trials) < study.trials:
+    if study.spec.search.share_of_hours(record.elapsed) >= 1:
+        view.note(f"The {study.spec.search.hours:g} hours are spent; raise search.hours to go on")
+    elif len(record.trials) < study.trials:
         how = (
             "is used up" if study.space.enumerable else "seems used up: many draws in a row gave nothing new"
         )
@@ -107,7 +118,8 @@ def _conclude_search(study: Study, record: Record, shelf: Shelf, view: View) -> 
             if study.spec.search.needs_latency
             else f"the space {how}"
         )
-        view.note(f"{what}, after {len(record.trials)} of the {study.trials} trials asked for")
+        asked = f"of the {study.trials} trials asked for" if study.spec.search.limit else "trials"
+        view.note(f"{what}, after {len(record.trials)} {asked}")
     if study.spec.latency.after_search:
         latency.measure_trained(study, record, first=[trial.number for trial in shelf.front])
 
@@ -148,17 +160,16 @@ def _restarted(folder: Path, earlier: Manifest, study: Study, dataset: data.Data
     return None
 
 
-def _schedule(study: Study, dataset: data.Dataset, record: Record, view: View) -> Schedule:
+def _schedule(study: Study, record: Record, view: View) -> Schedule:
     """Failed trials get another try where the study can't do without them."""
     arms, untrained = {arm.name for arm in study.arms}, not any(trial.epochs for trial in record.trials)
     record.retry_failed(lambda trial: untrained or (trial.arm or trial.tunes) in arms)
     if study.spec.ablation:
         return Ablation(study.spec.ablation, study.arms, study.resolver, record.trials)
-    from archlab.studies.search import Search
+    from archlab.studies.searching.schedule import Search
 
-    assert study.space
-    pool = latency.timed_pool(study, record, view.note) if study.spec.search.needs_latency else None
-    return Search(study.spec.search, study.space, record.trials, len(dataset.val), pool)
+    timed = latency.timed_pool(study, record, view.note) if study.spec.search.needs_latency else []
+    return Search(study, record, timed)
 
 
 @contextmanager

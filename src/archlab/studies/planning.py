@@ -1,5 +1,6 @@
 """What a study would train, and about how long that would take."""
 
+import math
 import os
 from dataclasses import dataclass, field
 from typing import Any
@@ -21,12 +22,13 @@ class Plan:
     classes: int
     recipe: str
     epochs: int
-    trials: int
+    trials: int | None  # None where only `hours` limits them
     candidates: list[dict[str, Any]]  # in an ablation, the arms
     exact: bool = True  # False where the space is too large to list, and the candidates are a sample
     combinations: float | None = None  # None for a space with a continuous range
     left_out: dict[str, dict[str, Any]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    hours: float | None = None
     seconds: float | None = None
     timed_on: str | None = None
 
@@ -44,15 +46,17 @@ def plan(study: Study, time: bool) -> Plan:
             }
             for arm in study.arms
         ]
-        trials = study.trials
+        trials: int | None = study.trials
     else:
         assert study.space
         survey = study.space.survey()
         candidates = sorted(survey.candidates, key=lambda candidate: candidate.size.params)
         rows = [_row(candidate) for candidate in candidates]
-        trials = min(spec.search.trials, len(rows)) if survey.exact else spec.search.trials
+        distinct = len({candidate.identity for candidate in (*candidates, *study.known)})
+        trials = min(study.trials, distinct) if survey.exact else spec.search.limit
         listed = len(rows) + survey.left_out.total()
         details = {
+            "hours": spec.search.hours,
             "exact": survey.exact,
             "combinations": listed
             if survey.exact
@@ -66,7 +70,7 @@ def plan(study: Study, time: bool) -> Plan:
         spread = sorted({int((n + 0.5) * len(candidates) / TIMED) for n in range(TIMED if candidates else 0)})
         candidates = [candidates[index] for index in spread]
     if time and candidates:
-        details |= _estimate(study, candidates, trials)
+        details |= _estimate(study, candidates, trials or study.trials)
     trainer = study.resolved["trainer"]
     kind = "ablation" if spec.ablation else "search"
     return Plan(
@@ -108,6 +112,8 @@ def _estimate(study: Study, candidates: list[Candidate], trials: int) -> dict[st
     slots = torch.cuda.device_count() if device == "cuda" else max(1, (os.cpu_count() or 1) // threads)
     slots = min(slots, resources.max_concurrent or slots, trials)
     return {
-        "seconds": sum(seconds) / len(seconds) * trials / slots,
+        "seconds": min(
+            sum(seconds) / len(seconds) * trials / slots, 3600 * (study.spec.search.hours or math.inf)
+        ),
         "timed_on": f"{device}, {slots} at a time",
     }

@@ -74,6 +74,9 @@ def _expand(written: Written) -> None:
         entry = document.part("space")
         document.put(("space",), Document([None], {(): entry.origin(())}))
         document.put(("space", 0), entry)
+    if isinstance(search := data.get("search"), dict) and (known := search.get("start_with")):
+        models = known if isinstance(known, list) else [known]
+        search["start_with"] = [{"model": model} if isinstance(model, str) else model for model in models]
     for where, knobs in knob_sets(data):
         for key in knobs["trainer"] if isinstance(knobs.get("trainer"), dict) else ():
             if TRAINER + key in knobs:
@@ -93,6 +96,8 @@ def knob_sets(study: dict[str, Any]) -> Iterator[tuple[Where, Knobs]]:
     found: list[tuple[Where, Any]] = [
         (("space", n), entry) for n, entry in enumerate(part(study, "space", list))
     ]
+    known = part(part(study, "search", dict), "start_with", list)
+    found += [(("search", "start_with", n), knobs) for n, knobs in enumerate(known)]
     found += [(("ablation", key), ablation.get(key)) for key in ("baseline", "vary")]
     found += [
         (("ablation", key, name), knobs)

@@ -45,6 +45,7 @@ class Trial:
     started: float = 0.0
     updated: float = 0.0
     state: State = "running"
+    repeated_seconds: float = 0.0  # of epochs that ran again when it was taken up after being pruned
     curve: dict[str, "array[float]"] = field(default_factory=dict)  # each metric by epoch, with `time`
     result: dict[str, Any] = field(default_factory=dict)  # test error and diagnostics, or the failure
 
@@ -84,6 +85,8 @@ class Record:
         self.launches: list[dict[str, Any]] = []
         self.latencies: dict[str, float] = {}  # by `network_key`
         self.latency_setting = ""  # the device and batch size that they are for
+        self.elapsed = 0.0  # seconds from each launch to the last that it heard from a trial
+        self._heard = 0.0
         self._descriptor: int | None = None
         self._length = 0  # of the whole lines
         if (folder / FILE).exists():
@@ -147,6 +150,7 @@ class Record:
         kind, at = event.pop("event"), event.pop("time")
         if kind == "launch":
             self.launches.append({"time": at, **event})
+            self._heard = at
             return
         if kind == "trial":
             latency = self.latencies.get(network_key(event["knobs"]), math.nan)
@@ -161,9 +165,11 @@ class Record:
         trial = self.trials[event["trial"]]
         trial.updated = at
         if event["metrics"]:
+            self.elapsed, self._heard = self.elapsed + max(0, at - self._heard), at
             for name, value in (event["metrics"] | {"time": at}).items():
                 trial.curve.setdefault(name, array("d")).append(math.nan if value is None else value)
         if kind == "state":
+            trial.repeated_seconds += trial.seconds * (trial.state == "pruned")
             trial.result, trial.state = event["result"], event["state"]
 
 

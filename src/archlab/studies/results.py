@@ -13,6 +13,7 @@ from archlab.search_space.ablation import LR
 from archlab.search_space.candidates import TRAINER
 from archlab.studies import manifest as manifests
 from archlab.studies.record import Record, Trial
+from archlab.studies.spec import SearchSpec
 
 COLUMNS = [
     "trial",
@@ -159,13 +160,18 @@ class Results:
         """How many trials the study asks for."""
         if spec := self.manifest.resolved.get("ablation"):
             return len(self.manifest.arms) * (len(spec["seeds"]) + len(spec["tune_lr"]))
-        return max(self.manifest.resolved["search"]["trials"], len(self.record.trials))
+        return max(
+            SearchSpec.model_construct(**self.manifest.resolved["search"]).limit or 0, len(self.record.trials)
+        )
 
     @property
     def seconds_saved(self) -> float:
-        """The training that pruning left out, at each pruned trial's own speed."""
+        """The training that pruning left out, at each pruned trial's own speed, less what it caused to be repeated."""
         pruned = (trial for trial in self.record.trials if trial.state == "pruned")
-        return sum(trial.seconds / trial.epochs * (trial.planned_epochs - trial.epochs) for trial in pruned)
+        skipped = sum(
+            trial.seconds / trial.epochs * (trial.planned_epochs - trial.epochs) for trial in pruned
+        )
+        return skipped - sum(trial.repeated_seconds for trial in self.record.trials)
 
     @property
     def _columns(self) -> list[str]:

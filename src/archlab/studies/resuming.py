@@ -26,7 +26,7 @@ _FREE: set[Where] = {
     ("data", "source"),
     ("data", "root"),
     ("data", "flip"),
-    ("search", "trials"),
+    *(("search", key) for key in ("trials", "hours", "start_with")),
     *(
         ("ablation", key)
         for key in ("vary", "arms", "components", "design", "match", "seeds", "margin", "published")

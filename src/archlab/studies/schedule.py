@@ -18,10 +18,10 @@ class Proposal:
 
 
 class Schedule(Protocol):
-    total: int  # the trials that the study will have when it is done
+    total: int | None  # the trials that the study will have when it is done, if that is known
 
-    def propose(self) -> Proposal | None:
-        """The next trial, which the caller adds to the record; None if there is none to start now."""
+    def propose(self) -> Proposal | Trial | None:
+        """A new trial, which the caller adds to the record; a pruned one to take up again; or None for now."""
 
     def should_stop(self, trial: Trial) -> bool:
         """Called once for each epoch of a trial but its last."""
@@ -34,7 +34,7 @@ class Queue:
     """Trials that are known beforehand, and never pruned."""
 
     waiting: deque[Proposal]
-    total: int
+    total: int | None
 
     def propose(self) -> Proposal | None:
         return self.waiting.popleft() if self.waiting else None

@@ -12,21 +12,30 @@ from archlab.search_space.candidates import Knobs
 
 Diagnostic = Literal["train_error", "responses", "gradients", "step_time", "mistakes"]
 SIZES = ("params", "macs", "latency")
+USUAL_TRIALS, MOST_TRIALS = 50, 1_000_000
 
 
 class SearchSpec(Spec):
-    trials: Count = Field(50, le=1_000_000)
-    """How many networks to start, pruned ones included."""
+    trials: Count | None = Field(None, le=MOST_TRIALS)
+    """How many networks to start, pruned ones included. By default 50, or no limit with `hours` or a grid."""
+    hours: Float | None = Field(None, gt=0)
+    """The most time to run for, over all launches. Running trials then stop at the end of their epoch."""
     objectives: list[str] = Field(["error", "params"])
     """`error`, alone or with one of `params`, `macs` and `latency`."""
     max_params: Count | None = None
+    """Larger networks are left out. Such as `500k` or `10M`."""
     max_macs: Count | None = None
+    """The same for multiply-accumulates on one image."""
     max_latency: Float | None = Field(None, gt=0)
-    """In milliseconds."""
+    """The same for latency, in milliseconds."""
     seed: Int = Field(0, ge=0, lt=2**31)
     """Seeds the sampler, and every trial's weights and data order."""
-    sampler: Literal["tpe", "random"] = "tpe"
-    pruner: Literal["rivals", "none"] = "rivals"
+    sampler: Literal["front", "grid", "random", "tpe", "nsga2"] = "front"
+    """What chooses each trial."""
+    pruner: Literal["front", "median", "halving", "hyperband", "none"] = "front"
+    """What stops trials early."""
+    start_with: list[Knobs] = Field(default_factory=list, max_length=1000)
+    """Known models to train first and in full: published names, or mappings of knobs."""
 
     @field_validator("objectives", mode="before")
     @classmethod
@@ -39,6 +48,14 @@ class SearchSpec(Spec):
         if len(sizes) > 1 or "error" not in names:
             raise InputError(f"{value} is not valid: use error, alone or with one of {', '.join(SIZES)}")
         return ["error", *sizes]
+
+    @property
+    def limit(self) -> int | None:
+        """Of trials."""
+        return self.trials or (None if self.hours or self.sampler == "grid" else USUAL_TRIALS)
+
+    def share_of_hours(self, seconds: float) -> float:
+        return seconds / 3600 / self.hours if self.hours else 0
 
     @property
     def size_objective(self) -> str | None:

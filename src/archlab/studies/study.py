@@ -10,12 +10,12 @@ from archlab import catalog, data, nets
 from archlab.document import Where
 from archlab.errors import InputError, under
 from archlab.search_space import ablation
-from archlab.search_space.candidates import RECIPE, Knobs, Resolver
+from archlab.search_space.candidates import RECIPE, Candidate, Knobs, Resolver
 from archlab.search_space.matching import TOLERANCE
-from archlab.search_space.space import Space
+from archlab.search_space.space import MAX_ENUMERATED, Space
 from archlab.studies.manifest import Manifest
 from archlab.studies.reading import Written, knob_sets
-from archlab.studies.spec import StudySpec
+from archlab.studies.spec import MOST_TRIALS, SearchSpec, StudySpec
 from archlab.trainers import Recipe
 
 
@@ -25,16 +25,17 @@ class Study:
     spec: StudySpec
     resolver: Resolver
     space: Space | None
+    known: list[Candidate]  # what a search starts with
     arms: list[ablation.Arm]
     resolved: dict[str, Any]  # every setting that can affect a result, with no default left to look up
     notes: list[str]
 
     @property
     def trials(self) -> int:
-        design = self.spec.ablation
-        return (
-            len(self.arms) * (len(design.seeds) + len(design.tune_lr)) if design else self.spec.search.trials
-        )
+        """The most that it will have."""
+        if design := self.spec.ablation:
+            return len(self.arms) * (len(design.seeds) + len(design.tune_lr))
+        return self.spec.search.limit or MOST_TRIALS
 
 
 def resolve(written: Written, earlier: Manifest | None = None) -> Study:
@@ -53,6 +54,7 @@ def resolve(written: Written, earlier: Manifest | None = None) -> Study:
         defaults = {name: _defaults(family, earlier) for name, family in families.items()}
         resolver = Resolver(task, families, defaults, recipes, main)
         space, arms, notes = _design(spec, resolver)
+        known = list(_known(spec.search, resolver))
     resolved = spec.model_dump(
         mode="json", exclude={"small", "tracking", "search" if arms else "ablation"}
     ) | {
@@ -65,7 +67,7 @@ def resolve(written: Written, earlier: Manifest | None = None) -> Study:
         },
         "arms": {arm.name: arm.candidate.knobs for arm in arms},
     }
-    return Study(written, spec, resolver, space, arms, resolved, notes)
+    return Study(written, spec, resolver, space, known, arms, resolved, notes)
 
 
 def _design(spec: StudySpec, resolver: Resolver) -> tuple[Space | None, list[ablation.Arm], list[str]]:
@@ -85,7 +87,27 @@ def _design(spec: StudySpec, resolver: Resolver) -> tuple[Space | None, list[abl
         notes = space.check_values()
     with under("search"):
         space.check_budgets()
+        if spec.search.sampler == "grid" and not space.enumerable:
+            raise InputError(
+                f"a grid takes up to {MAX_ENUMERATED:,} combinations and no continuous range; "
+                "give ranges a step, or choose another sampler",
+                "sampler",
+            )
     return space, [], notes
+
+
+def _known(search: SearchSpec, resolver: Resolver) -> Iterator[Candidate]:
+    if len(search.start_with) > (search.limit or MOST_TRIALS):
+        raise InputError(
+            f"these {len(search.start_with)} count as trials; raise search.trials", "search", "start_with"
+        )
+    for position, knobs in enumerate(search.start_with):
+        with under("search", "start_with", position):
+            candidate = resolver.resolve(resolver.checked(knobs))
+            for measure, cap in search.budgets.items():
+                if (size := candidate.measure(measure)) > cap:
+                    raise InputError(f"{candidate.network.name} has {size:,} {measure}, over max_{measure}")
+        yield candidate
 
 
 def _with_earlier_defaults(written: dict[str, Any], earlier: Manifest | None) -> dict[str, Any]:
@@ -102,7 +124,12 @@ def _with_earlier_defaults(written: dict[str, Any], earlier: Manifest | None) ->
 
 
 def _knob_sets(spec: StudySpec) -> Iterator[tuple[Where, Knobs]]:
-    return knob_sets({"space": spec.space, "ablation": spec.ablation and vars(spec.ablation)})
+    sections = {
+        "space": spec.space,
+        "search": vars(spec.search),
+        "ablation": spec.ablation and vars(spec.ablation),
+    }
+    return knob_sets(sections)
 
 
 def reference_to(family: Any) -> str:
@@ -133,7 +160,7 @@ def _name_families(spec: StudySpec, base: Path) -> tuple[dict[str, type[nets.Net
                 knobs["family"] = [name_of(item) for item in reference]
             elif "family" in knobs:
                 knobs["family"] = name_of(reference)
-            elif where[0] == "space" or where[1] == "baseline":
+            elif where[0] != "ablation" or where[1] == "baseline":
                 raise InputError(f"this key is required; use one of {', '.join(nets.FAMILIES)}")
     return families, references
 

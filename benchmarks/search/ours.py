@@ -1,0 +1,52 @@
+"""archlab's default sampler and pruner, with a table in place of a space."""
+
+import pandas as pd
+from optuna.trial import TrialState
+
+from archlab.studies.searching.designs import Design, epoch_work
+from archlab.studies.searching.front import FrontPruner, FrontSampler
+from archlab.studies.searching.trials import Trials
+from benchmarks.search.table import Table
+
+
+class Archlab:
+    """Its budget is as many trials as the table has networks. A stopped network starts over, as in a study.
+
+    It is never told recorded times: it estimates them from MACs, unless the table counts every epoch alike.
+    """
+
+    def __init__(self, table: Table, seed: int) -> None:
+        alike = table.costs.min() == table.costs.max()
+        facts = table.knobs if table.macs is None else table.knobs.assign(macs=table.macs)
+        self.designs = [
+            Design(
+                {knob: value for knob, value in knobs.items() if pd.notna(value)},
+                size,
+                1 if alike else epoch_work(knobs.get("macs", size)),
+                table.steps,
+            )
+            for knobs, size in zip(facts.to_dict("records"), table.sizes, strict=True)
+        ]
+        self.nets = {design: net for net, design in enumerate(self.designs)}
+        self.seen: dict[int, int] = {}  # the steps of each network that has been started
+        sampler = FrontSampler(self.designs, seed)
+        sampler.offer(self.designs)
+        self.trials = Trials(sampler, FrontPruner(sampler))
+
+    def start(self) -> tuple[int, int] | None:
+        if (design := self.trials.ask()) is None:
+            return None
+        self.seen.setdefault(self.nets[design], 0)
+        self.trials.sampler.trials_spent = len(self.seen) / len(self.designs)
+        return self.nets[design], 0
+
+    def report(self, net: int, step: int, error: float) -> bool:
+        if step <= self.seen[net]:
+            return True
+        design, self.seen[net] = self.designs[net], step
+        self.trials.report(design, error)
+        if step == design.epochs:
+            self.trials.end(design, TrialState.COMPLETE)
+        elif self.trials.should_prune(design):
+            self.trials.end(design, TrialState.PRUNED)
+        return design in self.trials.open
