@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint cluster-test
+.PHONY: demo test lint cluster-test docs
 
 demo: .venv/.installed
 	$(BIN)/archlab run quickstart
@@ -12,6 +12,9 @@ test: .venv/.installed
 # Needs root, for network and mount namespaces.
 cluster-test: .venv/.installed
 	$(BIN)/pytest cluster_tests
+
+docs: .venv/.installed
+	$(BIN)/python docs/reference.py
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

@@ -1,9 +1,10 @@
-"""What a study costs beside its training. Run one at a time, on an idle machine."""
+"""What a whole study costs. Run one at a time, on an idle machine."""
 
 import argparse
+from pathlib import Path
 
 from benchmarks.measuring import machine
-from benchmarks.study import overhead, scale, startup
+from benchmarks.study import overhead, scale, startup, whole
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.study", description=__doc__)
@@ -16,6 +17,12 @@ if __name__ == "__main__":
     part = parts.add_parser("workers", help=scale.workers.__doc__)
     part.add_argument("--workers", dest="count", type=int, default=64)
     part.set_defaults(run=scale.workers)
+    parts.add_parser("choices", help=scale.choices.__doc__).set_defaults(run=scale.choices)
+    part = parts.add_parser("whole", help=whole.__doc__)
+    part.add_argument("source", help="a data source of 10 classes, as SOURCE or SOURCE=ROOT")
+    part.add_argument("--seeds", type=int, default=3)
+    part.add_argument("--keep", type=Path, help="a folder for finished searches, to resume from")
+    part.set_defaults(run=whole.main)
     options = vars(parser.parse_args())
     print(machine())
     options.pop("run")(**options)

@@ -1,5 +1,6 @@
 """How one driver copes with many trials and many workers."""
 
+import statistics
 import time
 from functools import partial
 from typing import Any
@@ -33,6 +34,32 @@ def growth(trials: int) -> None:
         "last over first",
         *(f"{late / early:.2f}x" for early, late in zip(figures[0], figures[-1], strict=True)),
     )
+
+
+def choices() -> None:
+    """How long the default search takes to choose a trial, and keeps running ones waiting, after 1,000 trials."""
+    from archlab.studies.searching.schedule import Search
+
+    times: dict[str, list[float]] = {"_choose": [], "propose": [], "should_stop": []}
+
+    def timed(name: str, method: Any) -> Any:
+        def call(search: Search, *arguments: Any) -> Any:
+            start, result = time.perf_counter(), method(search, *arguments)
+            late = len(search.record.trials) >= 1000
+            if late and (name != "propose" or any(not trial.ended for trial in search.record.trials[-200:])):
+                times[name].append(1000 * (time.perf_counter() - start))
+            return result
+
+        return call
+
+    with patch.multiple(Search, **{name: timed(name, getattr(Search, name)) for name in times}):
+        trivial.run(1150, 9, lambda _: None)
+    header("ms", "calls", "median", "mean", "most")
+    titles = ["a choice, in its thread", "asking for it, while trials run", "judging a report"]
+    for title, each in zip(titles, times.values(), strict=True):
+        row(
+            title, len(each), *(f"{figure(each):.0f}" for figure in (statistics.median, statistics.mean, max))
+        )
 
 
 def workers(count: int) -> None:

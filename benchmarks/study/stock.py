@@ -13,7 +13,12 @@ from archlab.studies.ray.connection import connected
 
 
 def run(
-    train: Callable[..., None], space: Any, trials: int, ended: Callable[[Any], None], seed: int = 0
+    train: Callable[..., None],
+    space: Any,
+    trials: int,
+    ended: Callable[[Any], None],
+    seed: int = 0,
+    seconds: float | None = None,
 ) -> None:
     import optuna
     import ray
@@ -35,6 +40,7 @@ def run(
                 space, metric=["val_error", "params"], mode=["min", "min"], sampler=sampler
             ),
             num_samples=trials,
+            time_budget_s=seconds,
             max_concurrent_trials=int(ray.cluster_resources()["CPU"]),
             reuse_actors=True,
             callbacks=[logger, Ended()],

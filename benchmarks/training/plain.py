@@ -24,20 +24,21 @@ def head(width: int) -> list[nn.Module]:
     return [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(width, 10)]
 
 
-def stages(block: Callable[..., nn.Module], stem: int, width: int, count: int) -> Iterable[nn.Module]:
+def stages(block: Callable[..., nn.Module], stem: int, width: float, count: int) -> Iterable[nn.Module]:
     inputs = stem
     for stage in range(3):
         for index in range(count):
-            yield block(inputs, width << stage, 2 if stage and not index else 1, stage)
-            inputs = width << stage
+            outputs = round(width * 2**stage)
+            yield block(inputs, outputs, 2 if stage and not index else 1, stage)
+            inputs = outputs
 
 
 class WideBlock(nn.Module):
-    def __init__(self, inputs: int, width: int, stride: int, dropout: float) -> None:
+    def __init__(self, inputs: int, width: int, stride: int, dropout: float, last: int = 3) -> None:
         super().__init__()
         self.first = nn.Sequential(*activation(inputs))
         self.rest = nn.Sequential(
-            conv(inputs, width, 3, stride), *activation(width, dropout), conv(width, width, 3)
+            conv(inputs, width, 3, stride), *activation(width, dropout), conv(width, width, last)
         )
         self.project = conv(inputs, width, 1, stride) if inputs != width else None
 
@@ -62,9 +63,11 @@ class DenseLayer(nn.Sequential):
         return torch.cat([x, super().forward(x)], 1)
 
 
-def wrn(depth: int, k: int, dropout: float = 0) -> nn.Module:
-    blocks = stages(lambda i, w, stride, _: WideBlock(i, w, stride, dropout), 16, 16 * k, (depth - 4) // 6)
-    return nn.Sequential(conv(3, 16, 3), *blocks, *activation(64 * k), *head(64 * k))
+def wrn(depth: int, k: float, dropout: float = 0, last: int = 3, channels: int = 3) -> nn.Module:
+    blocks = stages(
+        lambda i, w, stride, _: WideBlock(i, w, stride, dropout, last), 16, 16 * k, (depth - 4) // 6
+    )
+    return nn.Sequential(conv(channels, 16, 3), *blocks, *activation(round(64 * k)), *head(round(64 * k)))
 
 
 def resnet20(dropout: float = 0) -> nn.Module:
@@ -115,7 +118,7 @@ class Augmented(Dataset):
     def __init__(self, images: np.ndarray, labels: np.ndarray) -> None:
         self.images, self.labels = images, labels
         crop = transforms.RandomCrop(images.shape[1], padding=images.shape[1] // 8, padding_mode="reflect")
-        scale = transforms.Normalize([0.5] * 3, [0.25] * 3)
+        scale = transforms.Normalize(0.5, 0.25)
         self.transform = transforms.Compose(
             [crop, transforms.RandomHorizontalFlip(), transforms.ToTensor(), scale]
         )
@@ -124,7 +127,7 @@ class Augmented(Dataset):
         return len(self.images)
 
     def __getitem__(self, index: int) -> tuple[Tensor, int]:
-        return self.transform(Image.fromarray(self.images[index])), int(self.labels[index])
+        return self.transform(Image.fromarray(self.images[index].squeeze())), int(self.labels[index])
 
 
 def loader(images: np.ndarray, labels: np.ndarray, batch_size: int, workers: int, device: str) -> DataLoader:

@@ -13,6 +13,7 @@ from archlab.api import (
     report,
     run,
     status,
+    study_schema,
     ui,
 )
 from archlab.errors import InputError, StudyError
@@ -32,5 +33,6 @@ __all__ = [
     "report",
     "run",
     "status",
+    "study_schema",
     "ui",
 ]

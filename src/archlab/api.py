@@ -188,6 +188,13 @@ def init(source: str | Path = "digits", file: str | Path = "study.yaml", *, abla
     return starter.write(source, Path(file), ablation)
 
 
+def study_schema() -> dict[str, Any]:
+    """The JSON Schema of a study file."""
+    from archlab.studies import json_schema
+
+    return json_schema.study()
+
+
 def ready_made() -> dict[str, dict[str, str]]:
     """The names of what archlab brings, each with a line about it."""
     from archlab import catalog, nets

@@ -183,6 +183,12 @@ def list_ready_made(as_json: Json = False) -> None:
     _print_json(archlab.ready_made()) if as_json else printing.ready_made(archlab.ready_made())
 
 
+@app.command()
+def schema() -> None:
+    """Print the JSON Schema of a study file, for an editor."""
+    _print_json(archlab.study_schema())
+
+
 def _print_json(value: object) -> None:
     print(json.dumps(value, indent=1))
 

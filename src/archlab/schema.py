@@ -26,7 +26,8 @@ def _expand_suffix(value: object) -> object:
 
 Int = Annotated[int, BeforeValidator(_not_bool)]
 Float = Annotated[float, BeforeValidator(_not_bool)]
-Count = Annotated[int, Field(gt=0), BeforeValidator(_expand_suffix)]  # 1500000, 1.5e6 or "1.5M"
+# 1500000, 1.5e6 or "1.5M"
+Count = Annotated[int, Field(gt=0), BeforeValidator(_expand_suffix, json_schema_input_type=int | str)]
 
 
 class Spec(BaseModel):

@@ -72,7 +72,9 @@ def made_up(early):
 def searched(curves, workers=1):
     """The cost, and the mean epoch at which trials were stopped."""
     method = Archlab(curves, seed=0)
-    return replay(curves, method, workers).cost, statistics.mean(n for n in method.seen.values() if n < curves.steps)
+    return replay(curves, method, workers).cost, statistics.mean(
+        n for n in method.seen.values() if n < curves.steps
+    )
 
 
 def random_cost(curves):

@@ -22,14 +22,15 @@ MAX_SEEDS = 1000
 
 class AblationSpec(Spec):
     baseline: Knobs
-    """The knobs of the model that every arm is compared with."""
+    """What every arm is compared with: a family and its knobs, or `model` and a published name."""
     vary: dict[str, list[Any]] = Field(default_factory=dict)
     """For each knob, the values to try in place of the baseline's."""
     arms: dict[str, Knobs] = Field(default_factory=dict)
-    """Named changes to the baseline."""
+    """Named changes. One that changes `family`, or names a `model`, keeps only the baseline's `trainer.` knobs."""
     components: dict[str, Knobs] = Field(default_factory=dict)
     """Named parts, each given as the knobs that add it to `baseline`."""
     design: Literal["one_at_a_time", "factorial", "leave_one_out", "add_one_in"] = "one_at_a_time"
+    """How `vary` and `components` become arms."""
     match: dict[Literal["params", "macs"], list[str]] = Field(default_factory=dict, max_length=1)
     """The size to hold equal, and the knob to solve for it. Of several knobs, an arm uses the first it can."""
     seeds: list[Annotated[Int, Field(ge=0, lt=2**31)]] = Field([0, 1, 2, 3, 4], min_length=1)
@@ -41,7 +42,7 @@ class AblationSpec(Spec):
     published: dict[str, Float | str] = Field(default_factory=dict)
     """Published test errors by arm, shown beside ours."""
 
-    @field_validator("vary", "match", mode="before")
+    @field_validator("vary", "match", mode="before", json_schema_input_type=dict[str, Any])
     @classmethod
     def _one_is_a_list(cls, value: Any) -> Any:
         if not isinstance(value, dict):
@@ -53,7 +54,7 @@ class AblationSpec(Spec):
     def _any_spelling(cls, value: Any) -> Any:
         return value.lower().replace("-", "_").replace(" ", "_") if isinstance(value, str) else value
 
-    @field_validator("seeds", mode="before")
+    @field_validator("seeds", mode="before", json_schema_input_type=list[int] | int)
     @classmethod
     def _count_or_list(cls, value: Any) -> Any:
         count = len(value) if isinstance(value, list) else value

@@ -84,11 +84,15 @@ class Range:
 Domain = Choice | Range
 
 
-class _RangeSpec(Spec):
+class RangeSpec(Spec):
     min: Float
+    """The lowest value. Whole bounds give whole values."""
     max: Float
+    """The highest value, included."""
     step: Float | None = None
+    """The gap between values."""
     log: bool = False
+    """Draw evenly on a log scale."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -120,7 +124,7 @@ def parse_domain(written: Any, check: Check) -> Domain:
 
 
 def _parse_range(written: dict[str, Any], check: Check) -> Domain:
-    spec = _RangeSpec.parse(written)
+    spec = RangeSpec.parse(written)
     ends = []
     for key in ("min", "max"):
         with under(key):

@@ -37,7 +37,7 @@ class SearchSpec(Spec):
     start_with: list[Knobs] = Field(default_factory=list, max_length=1000)
     """Known models to train first and in full: published names, or mappings of knobs."""
 
-    @field_validator("objectives", mode="before")
+    @field_validator("objectives", mode="before", json_schema_input_type=list[str] | str)
     @classmethod
     def _error_first(cls, value: Any) -> list[str]:
         names = [str(name).lower() for name in (value if isinstance(value, list) else [value])]
@@ -72,26 +72,28 @@ class SearchSpec(Spec):
 
 class LatencySpec(Spec):
     batch_size: Int = Field(1, ge=1, le=65_536)
+    """Images in the timed pass."""
     device: Literal["cpu", "cuda"] = "cpu"
     """Of the machine where the study is started."""
     threads: Int = Field(1, ge=1, le=1024)
+    """CPU threads."""
     after_search: bool = True
-    """Whether a search ends by timing its fully trained networks, for the report."""
+    """Time the fully trained nets at the end, for the report: the front first, for 10 s or 1% of the training."""
 
 
 class ResourceSpec(Spec):
     gpus_per_trial: Float | None = Field(None, ge=0, le=1)
-    """A whole GPU, or a share such as 0.25. By default a quarter, a half or one, by estimated memory."""
+    """0, a share such as 0.25, or 1. By default 1, or less if trials outnumber GPUs and their memory allows."""
     cpus_per_trial: Int | None = Field(None, ge=1)
-    """Also the number of threads. By default one, or more where there are fewer trials than cores."""
+    """Also the number of threads. By default 1, or up to 8 where there are fewer trials than cores."""
     max_concurrent: Int | None = Field(None, ge=1)
-    """By default, as many trials as fit."""
+    """Trials at once. By default as many as fit, with 1 GB of memory for each."""
     wait_for_nodes: bool = False
-    """On a cluster that can grow: ask for what no node has yet, and wait for it."""
+    """On a cluster that can grow: ask for more than it has, up to `max_concurrent`, and wait."""
     cuda_graphs: bool = False
-    """Replay each step's forward and backward pass as a CUDA graph."""
+    """Replay each step's forward and backward pass as a CUDA graph. It has never run on a GPU."""
     checkpoint_seconds: Float = Field(60, gt=0)
-    """The most training that an interruption should cost a trial."""
+    """How often a trial saves its state; less often if that would take over 5% of its time."""
 
 
 class TrackingSpec(Spec):
@@ -103,21 +105,31 @@ class StudySpec(Spec):
     name: str = Field(min_length=1, max_length=100, coerce_numbers_to_str=True)
     """Names the folder and the MLflow experiment. By default the file's name."""
     description: str = ""
+    """A line for the report."""
     data: DataSpec
+    """The images. `data: cifar10` is short for `{source: cifar10}`."""
     trainer: dict[str, Any] = Field(default_factory=dict)
-    """`recipe`, a ready-made name or a file, and any settings to change in it."""
+    """`recipe`, a name or a file, and any settings to change in it. `fast` in a search, `sgd` in an ablation."""
     space: list[Knobs] | None = Field(None, min_length=1)
+    """What to search: entries of a family and its knobs, a file that holds them, or a ready-made name."""
     search: SearchSpec = Field(default_factory=SearchSpec)
+    """A search's budgets, objectives and method."""
     ablation: AblationSpec | None = None
+    """What to compare, in place of `space` and `search`."""
     diagnostics: list[Diagnostic] = Field(default_factory=list)
     """Extra measurements of every run; `true` for all."""
     latency: LatencySpec = Field(default_factory=LatencySpec)
+    """How latency is measured."""
     resources: ResourceSpec = Field(default_factory=ResourceSpec)
+    """What a trial takes."""
     tracking: TrackingSpec = Field(default_factory=TrackingSpec)
+    """Where MLflow logs."""
     small: dict[str, Any] = Field(default_factory=dict)
     """Dotted keys and their values, applied by `--small`."""
 
-    @field_validator("diagnostics", mode="before")
+    @field_validator(
+        "diagnostics", mode="before", json_schema_input_type=list[Diagnostic] | Diagnostic | bool
+    )
     @classmethod
     def _all_or_some(cls, value: Any) -> Any:
         if isinstance(value, bool):

@@ -35,12 +35,15 @@ class Recipe(Spec):
     momentum: Float = Field(0.9, ge=0, lt=1)
     """SGD's momentum, or Adam's first beta."""
     nesterov: bool = True
+    """Nesterov's form of SGD's momentum."""
     muon_lr: Float = Field(0.05, gt=0)
-    """The peak step of a conv kernel under `muon`, as a share of the kernel's norm."""
+    """The peak step of a conv kernel under `muon`, as a share of its norm. Depthwise kernels use `lr`."""
     muon_momentum: Float = Field(0.8, ge=0, lt=1)
+    """The momentum of those kernels."""
     weight_decay: Float = Field(5e-4, ge=0)
     """An L2 penalty on every parameter, except the kernels that `muon` holds at a fixed norm."""
     schedule: Literal["linear", "cosine", "step", "exponential", "constant"] = "linear"
+    """How the learning rate falls after the warm-up."""
     milestones: str = "0.5,0.75"
     """Where a `step` schedule drops, as fractions of the run."""
     gamma: Float = Field(0.1, gt=0, le=1)
@@ -50,19 +53,21 @@ class Recipe(Spec):
     warmup_shape: Literal["linear", "tenth"] = "linear"
     """A ramp from zero, or a flat tenth of `lr`."""
     label_smoothing: Float = Field(0.0, ge=0, lt=1)
+    """The share of each label that is spread over all classes."""
     clip_norm: Float = Field(0.0, ge=0)
     """The largest gradient norm; 0 for no clipping."""
     crop: Literal["shift", "resized", "none"] = "shift"
-    """A window of the padded image, or ImageNet's random resized crop."""
+    """A window of the padded image, or ImageNet's: 8% to 100% of the area, at an aspect of 3/4 to 4/3."""
     shift: Float = Field(0.125, ge=0, le=0.5)
     """The padding, as a fraction of the short side: 0.125 is 4 pixels of 32."""
     padding: Literal["reflect", "zeros"] = "reflect"
     """What fills the border. Zeros are added after normalising."""
     mirror: Literal["random", "alternating", "never"] = "random"
-    """How images are flipped, where `data.flip` allows it."""
+    """How images are flipped, where `data.flip` allows it. `alternating` flips each one every other epoch."""
     normalize: Literal["mean_std", "pixel_mean", "unit", "zca"] = "mean_std"
-    """Per-channel mean and deviation, the mean image, /255 alone, or whitening."""
+    """Per-channel mean and deviation, the mean image, /255 alone, or whitening; from the training part alone."""
     init: Literal["he_fan_out", "he_fan_in", "pytorch"] = "he_fan_out"
+    """How the built-in families' weights start."""
 
     @field_validator("*", mode="before")
     @classmethod

@@ -14,7 +14,6 @@ Curves = Mapping[Design, Mapping[int, float]]  # error in percent by rung; the o
 
 FLOOR = 0.5  # added to an error before its log is taken, since it may be 0
 SIZE_TREND = -0.08  # expected of log error against log size, until the study shows otherwise
-CLIP = 1e9
 MOST_POINTS = 360
 MOST_TUNING_POINTS = 180
 TUNING_STEPS = 8
@@ -68,8 +67,7 @@ class Forecast:
         levels = np.bincount(rungs, values, len(SHARES)) / np.bincount(rungs, None, len(SHARES)).clip(1)
         self.level = levels[FINAL]
         self.process = GaussianProcessRegressor(source.kernel, optimizer=optimizer, copy_X_train=False)
-        surprises = values - levels[rungs]
-        self.process.fit(rows, surprises.clip(max=CLIP * np.median(abs(surprises))))
+        self.process.fit(rows, values - levels[rungs])
 
     def final(self, designs: Sequence[Design]) -> tuple[np.ndarray, np.ndarray]:
         """The mean and SD of each unfinished design's result."""

@@ -25,6 +25,7 @@ NOTHING = -1  # the key that says that no trial is worth starting now
 OPENING = 0.3  # the first trial is among this share of the designs, from the smallest
 RETUNE = 1.25  # the factor by which the trials grow before the kernel is tuned again
 RETUNE_WITHIN = 100  # trials
+EVIDENCE = 5  # a trial is stopped for good only once more trials than this are complete
 BOLDNESS = 0.8  # a trial stops when its rate is below this share of the best waiting design's
 SAFE = 0.9  # but not with this chance of joining the front
 HOPELESS = 0.02  # with nothing waiting, it stops only below this chance
@@ -134,12 +135,15 @@ class FrontPruner(optuna.pruners.BasePruner):
         design = sampler.designs[trial.params[KEY]]
         if trial.last_step not in design.rungs or trial.last_step == design.epochs:
             return False
-        if not _any_complete(runs := sampler.runs(study)):
-            return False
-        runners_up = sampler.ranking[: LOOKED_INTO - 1]
+        runs, runners_up = sampler.runs(study), sampler.ranking[: LOOKED_INTO - 1]
         waiting = [
             other for other in runners_up if other not in runs or runs[other].state == TrialState.PRUNED
         ]
+        # The less of the search is left to put a mistake right, the more whole curves a verdict needs.
+        if len(_having(runs, TrialState.COMPLETE)) <= int(
+            EVIDENCE * (sampler.trials_spent if waiting else 1)
+        ):
+            return False
         outlook = Outlook(sampler.forecaster, runs, [design, *waiting])
         if not waiting:
             return bool(outlook.chances()[0] < HOPELESS)
