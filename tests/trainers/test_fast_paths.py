@@ -47,6 +47,8 @@ def test_a_training_step_has_the_plain_nets_loss_and_gradients(name, monkeypatch
     monkeypatch.setattr(
         winograd, "conv3x3", lambda *inputs, real=winograd.conv3x3: calls.append(1) or real(*inputs)
     )
+    # A ReLU whose input rounds to the other side of zero would change a gradient by far more than rounding does.
+    monkeypatch.setattr(F, "relu", lambda x, inplace=False: F.silu(x))
     training = Training(network, Recipe(batch_size=64), noise(task, 64), 0)
     plain = network.build(task).double()
     plain.load_state_dict(training.model.state_dict())
@@ -56,10 +58,9 @@ def test_a_training_step_has_the_plain_nets_loss_and_gradients(name, monkeypatch
     expected.backward()
     assert calls
     assert loss.item() == pytest.approx(expected.item(), rel=1e-5)
-    # A ReLU whose input rounds to the other side of zero changes a gradient by far more than rounding does.
     assert (
         max(gap(a.grad, b.grad) for a, b in zip(training.model.parameters(), plain.parameters(), strict=True))
-        < 1e-2
+        < 1e-4
     )
 
 

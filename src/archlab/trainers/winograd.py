@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 LEAST_CHANNELS = 48  # below this, changing basis costs more than it saves
-CHUNK_TILES = 128  # at a time, so that the 36 planes stay in cache; more where the kernels are large
+CHUNK_TILES = 256  # at a time, so that the 36 planes stay in cache; more where the kernels are large
 
 
 def _bases() -> tuple[Tensor, Tensor, Tensor]:
@@ -21,12 +21,10 @@ def _bases() -> tuple[Tensor, Tensor, Tensor]:
     def powers(count: int) -> Tensor:
         return torch.cat([torch.vander(points, count, increasing=True), torch.eye(count)[-1:]])
 
-    matrices = powers(6).inverse().T, powers(3), powers(4)
-    tile, kernel, output = (torch.kron(m.contiguous(), m.contiguous()).float() for m in matrices)
-    return tile, kernel, output
+    return powers(6).inverse().T.contiguous().float(), powers(3).float(), powers(4).float()
 
 
-_TILE, _KERNEL, _OUTPUT = _bases()  # 36 x 36, 36 x 9 and 36 x 16
+_TILE, _KERNEL, _OUTPUT = _bases()  # 6 x 6, 6 x 3 and 6 x 4
 
 
 class _Convolution(torch.autograd.Function):
@@ -51,8 +49,7 @@ class _Convolution(torch.autograd.Function):
         for part, tiles in _tiles(dy, channels):
             _put(torch.bmm(tiles, kernels), dx[part])
             sums.baddbmm_(tiles.mT, _into(_OUTPUT, _squares(x[part]), channels))
-        dweight = (sums.view(36, -1).T @ _KERNEL.flip(1)).view(width, channels, 3, 3)
-        return dx, dweight
+        return dx, _change(_KERNEL.flip(1).T, sums).view(3, 3, width, channels).permute(2, 3, 0, 1)
 
 
 def pays(x: Tensor, weight: Tensor) -> bool:
@@ -87,9 +84,19 @@ def _squares(images: Tensor) -> Tensor:
 
 
 def _into(basis: Tensor, values: Tensor, last: int) -> Tensor:
-    return (basis @ values.reshape(basis.shape[1], -1)).view(36, -1, last)
+    return _change(basis, values).view(36, -1, last)
+
+
+def _change(basis: Tensor, values: Tensor) -> Tensor:
+    """Changes the basis of the first two axes, and swaps them; the way back swaps them again.
+
+    The products are batched, since MKL gives a single product of so few rows only one thread.
+    """
+    new, old = basis.shape
+    half = torch.bmm(basis.expand(old, new, old), values.reshape(old, old, -1))
+    return torch.bmm(basis.expand(new, new, old), half.transpose(0, 1))
 
 
 def _put(products: Tensor, images: Tensor) -> None:
     squares = _squares(images)
-    squares.copy_((_OUTPUT.T @ products.view(36, -1)).view(squares.shape))
+    squares.copy_(_change(_OUTPUT.T, products).view(squares.shape))

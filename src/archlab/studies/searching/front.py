@@ -22,7 +22,7 @@ KEY = "design"
 KEYS: dict[str, BaseDistribution] = {KEY: IntDistribution(-1, 2**53)}
 NOTHING = -1  # the key that says that no trial is worth starting now
 
-OPENING = 0.3  # the first trial is among this share of the designs, from the smallest
+OPENING = 0.1  # the first trial is among this share of the designs, from the smallest
 RETUNE = 1.25  # the factor by which the trials grow before the kernel is tuned again
 RETUNE_WITHIN = 100  # trials
 EVIDENCE = 5  # a trial is stopped for good only once more trials than this are complete
