@@ -31,9 +31,13 @@ class Score:
         return statistics.median(outcome.cost for outcome in self.outcomes)
 
     @property
+    def cut_off(self) -> int:
+        return sum(outcome.cut_off for outcome in self.outcomes)
+
+    @property
     def at_least(self) -> bool:
         """Whether so many replays were cut off that the true median is above `cost`."""
-        return 2 * sum(outcome.cut_off for outcome in self.outcomes) >= len(self.outcomes)
+        return 2 * self.cut_off >= len(self.outcomes)
 
     @property
     def pruned(self) -> float:
@@ -46,13 +50,10 @@ def compare(folder: Path, seeds: int, workers: int, keep: Path, pool: Executor) 
     for peer, settings in peers.settings(table.read(folder)).items():
         limit = min(score.cost for score in scores.values()) if peer == SLOW_PEER else math.inf
         for setting in settings:
-            score = Score(setting, [])
-            for outcome in pool.map(
-                partial(_kept, keep, folder, peer, setting, workers, limit), range(seeds)
-            ):
-                score.outcomes.append(outcome)
-                if 2 * sum(outcome.cut_off for outcome in score.outcomes) > seeds:
-                    break  # the other seeds can't bring the median under the limit
+            score, run = Score(setting, []), partial(_kept, keep, folder, peer, setting, workers, limit)
+            # Once most seeds are cut off, the others can't bring the median under the limit.
+            while len(score.outcomes) < seeds and (room := seeds // 2 + 1 - score.cut_off):
+                score.outcomes.extend(pool.map(run, range(seeds)[len(score.outcomes) :][:room]))
             if peer not in scores or score.cost < limit:
                 scores[peer], limit = score, score.cost
     ours = pool.map(partial(_ours, folder, workers), range(seeds))

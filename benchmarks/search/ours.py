@@ -1,9 +1,11 @@
 """archlab's default sampler and pruner, with a table in place of a space."""
 
+from typing import Any
+
 import pandas as pd
 from optuna.trial import TrialState
 
-from archlab.studies.searching.designs import Design, epoch_work
+from archlab.studies.searching.designs import Design, epoch_work, reuse
 from archlab.studies.searching.front import FrontPruner, FrontSampler
 from archlab.studies.searching.trials import Trials
 from benchmarks.search.table import Table
@@ -16,16 +18,8 @@ class Archlab:
     """
 
     def __init__(self, table: Table, seed: int) -> None:
-        alike = table.costs.min() == table.costs.max()
-        facts = table.knobs if table.macs is None else table.knobs.assign(macs=table.macs)
         self.designs = [
-            Design(
-                {knob: value for knob, value in knobs.items() if pd.notna(value)},
-                size,
-                1 if alike else epoch_work(knobs.get("macs", size)),
-                table.steps,
-            )
-            for knobs, size in zip(facts.to_dict("records"), table.sizes, strict=True)
+            _design(table, net, knobs) for net, knobs in enumerate(table.knobs.to_dict("records"))
         ]
         self.nets = {design: net for net, design in enumerate(self.designs)}
         self.seen: dict[int, int] = {}  # the steps of each network that has been started
@@ -50,3 +44,10 @@ class Archlab:
         elif self.trials.should_prune(design):
             self.trials.end(design, TrialState.PRUNED)
         return design in self.trials.open
+
+
+def _design(table: Table, net: int, knobs: dict[str, Any]) -> Design:
+    size, alike = table.sizes[net], table.costs.min() == table.costs.max()
+    macs = size if table.macs is None else table.macs[net]
+    active = {knob: value for knob, value in knobs.items() if pd.notna(value)}
+    return Design(active | reuse(size, macs), size, 1 if alike else epoch_work(macs), table.steps)

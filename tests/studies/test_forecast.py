@@ -66,6 +66,7 @@ def made_up(early):
     finals = 90 * sizes**-0.15 * np.where(knobs["dropout"], 0.8, 1) * rng.lognormal(0, 0.08, 120)
     errors = finals[:, None] * (1 + 1 / np.arange(1, 17))
     errors[:, :8] *= early(rng, knobs[["dropout"]].to_numpy())
+    knobs["dropout"] = knobs["dropout"].map({0: "none", 1: "between"})
     return table.Table("", knobs, sizes, None, errors, np.full(120, 1 / 16))
 
 

@@ -33,6 +33,11 @@ def epoch_work(macs: float) -> float:
     return math.sqrt(macs or 1)
 
 
+def reuse(params: float, macs: float) -> dict[str, float]:
+    """MACs grow with parameters, so it is their ratio that tells designs of one size apart."""
+    return {"macs per parameter": macs / (params or 1)}
+
+
 class Encoder:
     """Log size, then each knob that varies: a number by its rank, and anything else one-hot.
 

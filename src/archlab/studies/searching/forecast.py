@@ -14,6 +14,7 @@ Curves = Mapping[Design, Mapping[int, float]]  # error in percent by rung; the o
 
 FLOOR = 0.5  # added to an error before its log is taken, since it may be 0
 SIZE_TREND = -0.08  # expected of log error against log size, until the study shows otherwise
+DOUBT = 1.4  # widens every SD, since the kernel's settings are only estimates
 MOST_POINTS = 360
 MOST_TUNING_POINTS = 180
 TUNING_STEPS = 8
@@ -75,14 +76,14 @@ class Forecast:
             return np.empty(0), np.empty(0)
         rows = self.source.rows([(design, FINAL) for design in designs])
         mean, sd = self.process.predict(rows, return_std=True)
-        return mean + self.level + self._trend(rows), sd
+        return mean + self.level + self._trend(rows), DOUBT * sd
 
     def news(self, designs: Sequence[Design]) -> np.ndarray:
         """By design and early rung: the SD of the change that seeing it would make to the forecast."""
         rows = self.source.rows([(design, rung) for design in designs for rung in range(len(SHARES))])
         _, joint = self.process.predict(rows, return_cov=True)
         each = np.einsum("iaib->iab", joint.reshape(len(designs), len(SHARES), len(designs), len(SHARES)))
-        return abs(each[:, :FINAL, FINAL]) / np.sqrt(np.einsum("iaa->ia", each)[:, :FINAL].clip(1e-9))
+        return DOUBT * abs(each[:, :FINAL, FINAL]) / np.sqrt(np.einsum("iaa->ia", each)[:, :FINAL].clip(1e-9))
 
     def _trend(self, rows: np.ndarray) -> np.ndarray:
         return SIZE_TREND * self.source.encoder.width * rows[:, 2]

@@ -23,9 +23,13 @@ KEYS: dict[str, BaseDistribution] = {KEY: IntDistribution(-1, 2**53)}
 NOTHING = -1  # the key that says that no trial is worth starting now
 
 OPENING = 0.1  # the first trial is among this share of the designs, from the smallest
+MARGIN = (
+    0.08  # hypervolume reaches this share of the range of sizes past the largest, which would else add none
+)
 RETUNE = 1.25  # the factor by which the trials grow before the kernel is tuned again
 RETUNE_WITHIN = 100  # trials
 EVIDENCE = 5  # a trial is stopped for good only once more trials than this are complete
+KINDS = ("family", "dropout", "trainer.recipe", "trainer.optimizer", "trainer.schedule")
 BOLDNESS = 0.8  # a trial stops when its rate is below this share of the best waiting design's
 SAFE = 0.9  # but not with this chance of joining the front
 HOPELESS = 0.02  # with nothing waiting, it stops only below this chance
@@ -109,7 +113,7 @@ class FrontSampler(optuna.samplers.BaseSampler):
     def _best(self, runs: dict[Design, Run], designs: list[Design]) -> Design:
         outlook = Outlook(self.forecaster, runs, designs)
         sizes = np.append(outlook.sizes, outlook.known_sizes)
-        margin = 0.02 + max(self.trials_spent, self.time_spent) ** 2 / 2
+        margin = MARGIN + max(self.trials_spent, self.time_spent) ** 2 / 2
         end = sizes.max() + margin * (np.ptp(sizes) or 1)
         self.terms = Terms(outlook.poor_error(), end, thrift=1 - self.trials_spent**2)
         order = np.argsort(-outlook.rates(self.terms, _having(runs, TrialState.RUNNING)))
@@ -140,9 +144,10 @@ class FrontPruner(optuna.pruners.BasePruner):
             other for other in runners_up if other not in runs or runs[other].state == TrialState.PRUNED
         ]
         # The less of the search is left to put a mistake right, the more whole curves a verdict needs.
-        if len(_having(runs, TrialState.COMPLETE)) <= int(
-            EVIDENCE * (sampler.trials_spent if waiting else 1)
-        ):
+        complete = _having(runs, TrialState.COMPLETE)
+        if len(complete) <= int(EVIDENCE * (sampler.trials_spent if waiting else 1)):
+            return False
+        if _is_a_new_kind(design, complete):
             return False
         outlook = Outlook(sampler.forecaster, runs, [design, *waiting])
         if not waiting:
@@ -153,6 +158,12 @@ class FrontPruner(optuna.pruners.BasePruner):
         rates = outlook.rates(sampler.terms)
         best = (outlook.rates(sampler.terms, others) if others else rates)[1:].max()
         return bool(rates[0] < BOLDNESS * (1 - sampler.trials_spent**2) * best)
+
+
+def _is_a_new_kind(design: Design, complete: list[Design]) -> bool:
+    """Nothing is known yet of how late its family, dropout placement or recipe blooms."""
+    kinds = {knob: design.knobs[knob] for knob in KINDS if knob in design.knobs}
+    return any(all(other.knobs.get(knob) != kind for other in complete) for knob, kind in kinds.items())
 
 
 def _having(runs: dict[Design, Run], state: TrialState) -> list[Design]:

@@ -7,7 +7,7 @@ from itertools import chain, islice
 
 from archlab.search_space.candidates import Candidate
 from archlab.search_space.space import Point, Space
-from archlab.studies.searching.designs import Design, epoch_work
+from archlab.studies.searching.designs import Design, epoch_work, reuse
 
 LISTED = 2000  # combinations: a space with no more is on offer whole
 ON_OFFER = 600  # of a larger one
@@ -38,7 +38,8 @@ class Offers:
         assert candidate
         self.taken.add(candidate.identity)
         sizes = vars(candidate.size) | {"latency": latency or self.latencies.get(candidate.identity)}
-        facts = {name: size for name, size in vars(candidate.size).items() if name != self.objective}
+        facts = {"convs": sizes["convs"]} | reuse(sizes["params"], sizes["macs"])
+        facts |= {} if self.objective in ("params", "macs") else {"params": sizes["params"]}
         return Offer(
             candidate.knobs | facts,
             size=(sizes[self.objective] or 1) if self.objective else 1,
