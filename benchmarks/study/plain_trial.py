@@ -14,17 +14,19 @@ from benchmarks.training import plain
 Split = tuple[np.ndarray, np.ndarray]
 
 
-def train(config: dict[str, Any], recipe: str, epochs: int, training: Split, validation: Split) -> None:
+def train(
+    config: dict[str, Any], seed: int, recipe: str, epochs: int, training: Split, validation: Split
+) -> None:
     started = time.time()
     torch.set_num_threads(1)
-    torch.manual_seed(config["seed"])
+    torch.manual_seed(seed)
     last = {"B(3,3)": 3, "B(3,1)": 1}[config["block"]]
     model = plain.wrn(config["depth"], config["k"], config["dropout_rate"], last, training[0].shape[-1])
     for module in model.modules():
         if isinstance(module, torch.nn.Conv2d):
             torch.nn.init.kaiming_normal_(module.weight)
     params = sum(weight.numel() for weight in model.parameters())
-    loader = plain.loader(*training, batch_size=128, workers=0, device="cpu")
+    loader = plain.loader(*training, batch_size=64, workers=0, device="cpu")
     optimizer = torch.optim.SGD(model.parameters(), 0.1, momentum=0.9, weight_decay=5e-4, nesterov=True)
     schedule = _schedule(recipe, optimizer, epochs * len(loader))
     images = (torch.tensor(validation[0]).permute(0, 3, 1, 2).contiguous() / 255 - 0.5) / 0.25

@@ -11,19 +11,20 @@ from typing import Any
 import archlab
 from archlab import data, nets
 from archlab.analysis.front import hypervolumes
+from archlab.studies.mlflow import store
 from benchmarks.measuring import header, isolated, remembered, row
 from benchmarks.study import stock
 
 Finished = list[tuple[float, int, float]]  # seconds since training began, parameters and error
 
-DEPTHS, BLOCKS, WIDTHS, DROPOUT = [10, 16, 22], ["B(3,3)", "B(3,1)"], (0.25, 1.5), 0.3
+DEPTHS, BLOCKS, WIDTHS, DROPOUT = [10, 16, 22], ["B(3,3)", "B(3,1)"], (0.25, 1.0), 0.3
 # Each recipe's epochs are about those in which it reaches the paper's error: see `benchmarks.training recipe`.
 WAYS: dict[
     str, tuple[str, int, float, dict[str, str] | None]
 ] = {  # recipe, epochs, seconds, archlab's search
     "usual script, paper's recipe": ("paper", 16, 160, None),
     "usual script, one-cycle SGD": ("one-cycle", 10, 100, None),
-    "archlab, TPE, paper's recipe": ("wrn-paper", 16, 90, {"sampler": "tpe", "pruner": "none"}),
+    "archlab, TPE, paper's recipe": ("wrn-paper", 16, 60, {"sampler": "tpe", "pruner": "none"}),
     "archlab, TPE, fast": ("fast", 5, 40, {"sampler": "tpe", "pruner": "none"}),
     "archlab, random, fast": ("fast", 5, 40, {"sampler": "random", "pruner": "none"}),
     "archlab": ("fast", 5, 40, {}),
@@ -33,7 +34,7 @@ GAINS = {"platform and training loop": 0, "recipe": 2, "search": 3}  # each from
 
 def _data(source: str) -> dict[str, Any]:
     name, _, root = source.partition("=")
-    sizes = {"image_size": 16, "train_size": 2048, "val_size": 1000, "test_size": 100}
+    sizes = {"image_size": 12, "train_size": 2048, "val_size": 1000, "test_size": 100}
     return {"source": name, "root": root or None, "flip": True, **sizes}
 
 
@@ -43,15 +44,28 @@ def _ours(
     space = {"family": "wrn", "depth": DEPTHS, "block": BLOCKS, "dropout": ["none", "between"]}
     study = {
         "data": _data(source),
-        "trainer": {"recipe": recipe, "epochs": epochs},
+        "trainer": {
+            "recipe": recipe,
+            "epochs": epochs,
+            "batch_size": 64,
+            "shift": 1 / 12,
+        },  # a pixel, as theirs
         "space": space | {"k": {"min": WIDTHS[0], "max": WIDTHS[1], "log": True}, "dropout_rate": DROPOUT},
         "search": {"hours": seconds / 3600, "seed": seed, **search},
         "latency": {"after_search": False},
     }
     with tempfile.TemporaryDirectory() as runs:
+        store.create_database(Path(runs))  # start-up is left out on both sides
         trials = archlab.run(study, dir=runs, quiet=True).record.trials
     began = min(trial.curve["time"][0] - trial.curve["seconds"][0] for trial in trials if trial.epochs)
     return sorted((t.updated - began, t.params, t.last("val_error")) for t in trials if t.state == "complete")
+
+
+def _space(trial: Any) -> None:
+    trial.suggest_int("depth", DEPTHS[0], DEPTHS[-1], step=6)
+    trial.suggest_float("k", *WIDTHS, log=True)
+    trial.suggest_categorical("block", BLOCKS)
+    trial.suggest_categorical("dropout_rate", [0, DROPOUT])
 
 
 def _theirs(source: str, recipe: str, epochs: int, seconds: float, seed: int) -> Finished:
@@ -60,22 +74,15 @@ def _theirs(source: str, recipe: str, epochs: int, seconds: float, seed: int) ->
 
     from benchmarks.study.plain_trial import train
 
-    def space(trial: Any) -> dict[str, int]:
-        trial.suggest_int("depth", DEPTHS[0], DEPTHS[-1], step=6)
-        trial.suggest_float("k", *WIDTHS, log=True)
-        trial.suggest_categorical("block", BLOCKS)
-        trial.suggest_categorical("dropout_rate", [0, DROPOUT])
-        return {"seed": seed}
-
     dataset = data.prepare(data.DataSpec.parse(_data(source)).anchored(Path()))
     training, validation = (
         (dataset.images[part], dataset.labels[part]) for part in (dataset.train, dataset.val)
     )
     trial = tune.with_parameters(
-        train, recipe=recipe, epochs=epochs, training=training, validation=validation
+        train, seed=seed, recipe=recipe, epochs=epochs, training=training, validation=validation
     )
     ends: list[dict[str, Any]] = []
-    stock.run(trial, space, -1, lambda t: ends.append(t.last_result | {"ended": time.time()}), seed, seconds)
+    stock.run(trial, _space, -1, lambda t: ends.append(t.last_result | {"ended": time.time()}), seed, seconds)
     began = min(end["started"] for end in ends if "started" in end)
     return [
         (end["ended"] - began, end["params"], end["val_error"]) for end in ends if end.get("epoch") == epochs
