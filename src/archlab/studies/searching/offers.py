@@ -38,7 +38,7 @@ class Offers:
         assert candidate
         self.taken.add(candidate.identity)
         sizes = vars(candidate.size) | {"latency": latency or self.latencies.get(candidate.identity)}
-        facts = {"convs": sizes["convs"]} | reuse(sizes["params"], sizes["macs"])
+        facts = {"convs": sizes["convs"]} | reuse(candidate.size.params, candidate.size.macs)
         facts |= {} if self.objective in ("params", "macs") else {"params": sizes["params"]}
         return Offer(
             candidate.knobs | facts,
