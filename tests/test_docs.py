@@ -97,7 +97,7 @@ def test_an_editor_passes_the_ready_made_studies_and_marks_mistakes(editor):
 
 
 def test_the_reference_is_current():
-    reference = runpy.run_path(ROOT / "docs/reference.py")
+    reference = runpy.run_path(str(ROOT / "docs/reference.py"))
     assert reference["FILE"].read_text("utf-8") == reference["page"](), "run `make docs`"
 
 
