@@ -156,7 +156,16 @@ def test_what_no_node_can_meet_is_named_before_any_trial(cluster, unbroken):
     with (other / "errors.py").open("a") as file:
         file.write("# another version\n")
     cluster.kill_node("two")
+
+    # Half a GPU each is two trials on the node that is left, so a third waits for one that joins.
+    waiting = ["resources.wait_for_nodes=true", "resources.gpus_per_trial=0.5", "trainer.epochs=100000"]
+    driver = cluster.run("study.yaml", "--set=name=late", *(f"--set={change}" for change in waiting))
+    wait_for(lambda: any(trial.epochs for trial in trials_of(cluster.private / "runs" / "late")))
     cluster.start_node("two", before=f"mount --bind {other} {package}")
+    output, _ = driver.communicate(timeout=120)
+    assert driver.returncode == 2, output
+    assert "(10.77.0.3) has archlab" in output
+
     assert "(10.77.0.3) has archlab" in refusal()
 
 

@@ -2,12 +2,10 @@
 
 import math
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import ray
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from archlab.errors import InputError
 from archlab.studies.spec import ResourceSpec
@@ -16,7 +14,6 @@ Node = Mapping[str, float]
 
 WORKER_BYTES = 2**30  # a worker with PyTorch loaded and a small net
 MOST_THREADS = 8  # small images gain little from more
-PROBE_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -68,43 +65,3 @@ def choose_slot(spec: ResourceSpec, nodes: Sequence[Node], trials: int, can_grow
         f"each trial asks for {slot.cpus} CPUs, but the most on one usable node is {most:g}; lower it{growth}",
         "cpus_per_trial",
     )
-
-
-def check_versions(note: Callable[[str], None]) -> None:
-    """Refuse a node that lacks a package or has other archlab code, and name other differences."""
-
-    def versions() -> dict[str, str | None]:  # sent by value, since the node may have no archlab
-        import hashlib
-        import importlib.metadata
-        import importlib.util
-        from pathlib import Path
-
-        found: dict[str, str | None] = dict.fromkeys(["archlab", "torch", "torchvision", "numpy", "pydantic"])
-        for name in found:
-            if (module := importlib.util.find_spec(name)) and module.origin:
-                found[name] = importlib.metadata.version(name)
-                if name == "archlab":
-                    code = b"".join(p.read_bytes() for p in sorted(Path(module.origin).parent.rglob("*.py")))
-                    found[name] = f"{found[name]} (code {hashlib.sha256(code).hexdigest()[:8]})"
-        return found
-
-    probe: Any = ray.remote(num_cpus=0)(versions)
-    probes = {
-        f"{node['NodeManagerHostname']} ({node['NodeManagerAddress']})": probe.options(
-            scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
-        ).remote()
-        for node in ray.nodes()
-        if node["Alive"] and node["Resources"].get("CPU")
-    }
-    ours = versions()
-    for host, answer in probes.items():
-        try:
-            theirs = ray.get(answer, timeout=PROBE_SECONDS)
-        except ray.exceptions.RayError as error:
-            note(f"node {host} did not answer a version check: {type(error).__name__}")
-            continue
-        for name in [name for name in ours if theirs[name] != ours[name]]:
-            mismatch = f"node {host} has {name} {theirs[name] or 'missing'}, and this machine {ours[name]}"
-            if name == "archlab" or theirs[name] is None:
-                raise InputError(f"{mismatch}; install the same on every node")
-            note(f"{mismatch}, so a seed may give other numbers there")

@@ -15,6 +15,7 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 THREADS = 3
+PATIENCE_SECONDS = 2
 
 Boxed = list[Any]  # an object reference inside a list passes through the actor without being fetched
 
@@ -64,14 +65,23 @@ def serving(
     relay = actor.options(name=name, scheduling_strategy=here, max_concurrency=10_000).remote()
     closing = threading.Event()
 
+    def fetch(reference: Any) -> Any:
+        """As `ray.get`, but gives up soon after closing, even if what it waits for is on a lost node."""
+        last_try = False
+        while not last_try:
+            last_try = closing.is_set()
+            if ray.wait([reference], timeout=PATIENCE_SECONDS)[0]:
+                return ray.get(reference)
+        raise TimeoutError
+
     def serve() -> None:
         ticket = ""
         answer: object = None
         while not closing.is_set():
-            ticket, [request] = ray.get(relay.exchange.remote(ticket, [answer]))
+            ticket, [request] = fetch(relay.exchange.remote(ticket, [answer]))
             answer = None
             with suppress(ray.exceptions.ObjectLostError):  # its worker has died, and needs no answer
-                function, arguments = ray.get(request)
+                function, arguments = fetch(request)
                 del request
                 if (result := functions[function](*arguments)) is not None:
                     answer = ray.put(result)
@@ -93,4 +103,4 @@ def serving(
         closing.set()
         ray.kill(relay)
         for thread in threads:
-            thread.join(timeout=1)
+            thread.join()  # a thread that is still in Ray when it shuts down ends the whole process

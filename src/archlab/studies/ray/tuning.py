@@ -19,7 +19,7 @@ from archlab.data import Dataset
 from archlab.errors import under
 from archlab.studies.conductor import Conductor
 from archlab.studies.job import Report
-from archlab.studies.ray import capacity, packing, relay
+from archlab.studies.ray import capacity, packing, relay, versions
 from archlab.studies.ray.connection import connected, environment
 from archlab.studies.ray.worker import Worker
 from archlab.studies.study import Study
@@ -44,14 +44,16 @@ class _Leave(BaseException):
 class Cluster:
     slot: capacity.Slot
     ours: bool
+    admit: Callable[..., None]
 
     def run(self, conductor: Conductor, dataset: Dataset, interrupted: threading.Event) -> None:
         """Run trials until the conductor has none left."""
         session = _Session(conductor, self.slot, interrupted)
+        served = _served(conductor, dataset) | {"admit": self.admit}
         with (
             environment(_TUNE_SETTINGS),
             tempfile.TemporaryDirectory() as scratch,
-            relay.serving(_served(conductor, dataset), session.errors.append) as session.driver,
+            relay.serving(served, session.errors.append) as session.driver,
         ):
             session.run(scratch, tidy=not self.ours)
 
@@ -63,15 +65,16 @@ def connect(study: Study, address: str | None, note: Callable[[str], None]) -> I
         is_cluster = bool(address) or not ours
         with under("resources"):
             slot = capacity.choose_slot(study.spec.resources, capacity.nodes(), study.trials, is_cluster)
+        check = versions.Check(note)
         if is_cluster:
-            capacity.check_versions(note)
+            check.ask_every_node()
         if (
             study.spec.resources.gpus_per_trial is None
             and slot.gpus
             and study.trials > slot.count(capacity.nodes())
         ):
             slot = capacity.Slot(slot.cpus, packing.default_share(study))
-        yield Cluster(slot, ours)
+        yield Cluster(slot, ours, check.admit if is_cluster else lambda *_: None)
 
 
 def _served(conductor: Conductor, dataset: Dataset) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import shutil
+import socket
 import traceback
 from collections.abc import Iterator
 from functools import cached_property
@@ -14,6 +15,7 @@ from ray import tune
 
 from archlab.data import Dataset, cache_dir
 from archlab.studies.job import Report
+from archlab.studies.ray import versions
 from archlab.studies.ray.relay import Driver
 
 CHUNK_BYTES = 32 * 2**20
@@ -26,6 +28,8 @@ class Worker(tune.Trainable):
 
     def setup(self, config: dict[str, Any]) -> None:
         self.driver = Driver(config["driver"])
+        # This node may have joined since the study began.
+        self.driver.admit(socket.gethostname(), ray.util.get_node_ip_address(), versions.installed())
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
