@@ -1,12 +1,13 @@
 """Writes reference.md from the typed specs."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from archlab import nets
+from archlab import catalog, nets
 from archlab.data import DataSpec
-from archlab.search_space.ablation import AblationSpec
+from archlab.search_space.ablation_spec import AblationSpec
 from archlab.search_space.domains import RangeSpec
 from archlab.studies import json_schema
 from archlab.studies.spec import LatencySpec, ResourceSpec, SearchSpec, StudySpec, TrackingSpec
@@ -56,7 +57,15 @@ def page() -> str:
             default = "required" if required else _shown(field.get("default"))
             lines.append(f"| `{key}` | {_takes(field)} | {default} | {_one_line(field['description'])} |")
         lines.append("")
-    return "\n".join(lines)
+    return "\n".join([*lines, *_recipes(), ""])
+
+
+def _recipes() -> Iterator[str]:
+    yield "## Ready-made recipes\n\n| recipe | differs from [the defaults](#trainer) in |\n|---|---|"
+    for name, path in catalog.ready_made("trainers").items():
+        settings = Recipe.read(path).settings().items()
+        changes = (f"{key} {_shown(value)}" for key, value in settings if value != getattr(Recipe(), key))
+        yield f"| `{name}` | {', '.join(changes)} |"
 
 
 def _takes(field: dict[str, Any]) -> str:

@@ -22,7 +22,7 @@ def describe(
 ) -> dict[str, Any]:
     own = callable(model) or ":" in model
     network = nets.family(model).parse(knobs) if own else nets.named(str(model), knobs)
-    published = nets.default_task(network)
+    published = network.published_task()
     if classes is not None and not 2 <= classes <= MAX_CLASSES:
         raise InputError(f"{classes} is not valid: use 2 to {MAX_CLASSES:,}", "classes")
     task = nets.Task(_shape(shape) if shape else published.shape, classes or published.classes)

@@ -88,15 +88,31 @@ def test_a_diverged_seed_withholds_the_verdict():
     assert table(baseline=[10, 10.1, math.nan], b=[5, 5.1, 4.9])["verdict"].isna().all()
 
 
-def test_power_agrees_with_statsmodels_at_equal_variances():
+def simulated_welch(difference, sds, seeds, **options):
+    rng = np.random.default_rng(0)
+    a, b = (rng.normal(mean, sd, (40_000, seeds)) for mean, sd in zip((difference, 0), sds, strict=True))
+    return stats.ttest_ind(a, b, axis=1, equal_var=False, **options)
+
+
+@pytest.mark.parametrize(("seeds", "ratio"), [(2, 1), (3, 1), (3, 4), (5, 1), (10, 0.5)])
+def test_the_detectable_difference_is_found_by_welchs_test_four_times_in_five(seeds, ratio):
+    base = np.arange(seeds, dtype=float)
+    arms = dict.fromkeys("abcde", ratio * base)
+    detectable = table(baseline=base, **arms).loc["a", "detectable"]
+    found = simulated_welch(detectable, base.std(ddof=1) * np.array([ratio, 1]), seeds).pvalue < 0.05 / 5
+    assert found.mean() == pytest.approx(0.8, abs=0.01)
+
+
+def test_the_seeds_needed_say_what_they_would_show():
     base = np.array([9.0, 9.5, 10, 10.5, 11])
     row, sd = table(baseline=base, a=base + 0.5).loc["a"], base.std(ddof=1)
-    assert row["detectable"] == pytest.approx(
-        sd * TTestIndPower().solve_power(nobs1=5, alpha=0.05, power=0.8), 1e-3
-    )
+    assert row["would_show"] == "difference"
     assert row["seeds_needed"] == math.ceil(TTestIndPower().solve_power(0.5 / sd, alpha=0.05, power=0.8))
     assert table(baseline=base, a=base[::-1]).loc["a", "seeds_needed"] == math.inf
-    assert 50 > table(0.6, baseline=base, a=base[::-1]).loc["a", "seeds_needed"] > 5
+    row = table(0.6, baseline=base, a=base[::-1]).loc["a"]
+    assert row["would_show"] == "equivalence"
+    low, high = simulated_welch(0, (sd, sd), int(row["seeds_needed"])).confidence_interval(0.9)
+    assert 0.8 <= ((low > -0.6) & (high < 0.6)).mean() < 0.83
 
 
 def test_factorial_effects_agree_with_a_regression():

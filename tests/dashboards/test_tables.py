@@ -44,14 +44,14 @@ def test_names_stay_text_in_every_table(folder):
 
     if not shutil.which("pdflatex"):
         pytest.skip("needs pdflatex")
-    paper = (
-        r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}\input{ablation}\end{document}"
-    )
+    paper = r"""\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}\begin{document}
+        \input{ablation} \noindent\resizebox{\linewidth}{!}{\input{ablation-tabular}\unskip} \end{document}"""
     (folder / "paper.tex").write_text(paper)
     done = subprocess.run(
         ["pdflatex", "-halt-on-error", "paper"], cwd=folder, capture_output=True, stdin=subprocess.DEVNULL
     )
     assert done.returncode == 0, done.stdout.decode()
+    assert r"\newlabel{tab:a-ablation}" in (folder / "paper.aux").read_text()
     assert b"Overfull" not in done.stdout
     assert r"a\_b 50\% \& c" in (folder / "ablation.tex").read_text()
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from archlab.nets import Task, default_task, named
+from archlab.nets import Task, named
 
 PAPERS = [
     ("resnet-20", 10, 269_722, 40_551_040),
@@ -106,7 +106,7 @@ VARIANTS = [
 @pytest.mark.parametrize(("name", "classes", "params", "macs"), PAPERS)
 def test_published_names_have_their_exact_sizes(name, classes, params, macs):
     net = named(name)
-    task = Task(default_task(net).shape, classes)
+    task = Task(net.published_task().shape, classes)
     size, stages = net.size(task), net.stages(task)
     assert (size.params, size.macs) == (params, macs)
     assert (sum(stage.params for stage in stages), sum(stage.macs for stage in stages)) == (params, macs)
@@ -116,7 +116,7 @@ def test_published_names_have_their_exact_sizes(name, classes, params, macs):
 @pytest.mark.parametrize(("name", "knobs", "params", "macs"), VARIANTS)
 def test_knobs_reach_the_common_variants(name, knobs, params, macs):
     net = named(name, knobs)
-    size = net.size(default_task(net))
+    size = net.size(net.published_task())
     assert (size.params, size.macs) == (params, macs)
     assert net.name != named(name).name
 
@@ -133,4 +133,4 @@ def test_knobs_reach_the_common_variants(name, knobs, params, macs):
 )
 def test_convs_are_the_real_ones(name, convs):
     net = named(name)
-    assert net.size(default_task(net)).convs == convs
+    assert net.size(net.published_task()).convs == convs

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from archlab.errors import InputError
-from archlab.nets import FAMILIES, Task, default_task, family, named
+from archlab.nets import FAMILIES, Task, family, named
 
 TASK = Task((3, 32, 32), 10)
 WRN = family("wrn")
@@ -165,14 +165,14 @@ def test_names_and_knobs_agree(name, knobs, side):
     net = named(knobs["family"], {knob: value for knob, value in knobs.items() if knob != "family"})
     assert net.name == name
     assert named(name.upper()) == net
-    assert default_task(net).shape == (3, side, side)
+    assert net.published_task().shape == (3, side, side)
 
 
 def test_sizing_needs_no_torch():
     code = (
         "import sys; from archlab.nets import *\n"
         "for name in 'wrn-28-10 resnext-29-8x64d densenet121 resnet-1202 dpn92'.split():\n"
-        "    net = named(name); t = default_task(net); net.size(t), net.identity(t), net.stages(t)\n"
+        "    net = named(name); t = net.published_task(); net.size(t), net.identity(t), net.stages(t)\n"
         "assert 'torch' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -65,7 +65,7 @@ def test_the_example_has_knobs_a_name_and_a_size():
     assert net.size(TASK) == Size(params=243, macs=16 * (32 + 72 + 64) + 24, convs=3)
     assert net.build(TASK).memory_format == torch.contiguous_format
     with pytest.raises(InputError, match="did you mean 'width'"):
-        type(net).check_knob("widht", 8)
+        named(EXAMPLE, {"widht": 8})
 
 
 def test_a_value_error_means_that_the_combination_cant_exist():

@@ -12,7 +12,7 @@ from torchvision.models.detection import FasterRCNN
 from torchvision.models.detection.anchor_utils import AnchorGenerator
 
 from archlab.errors import InputError
-from archlab.nets import Task, default_task, named
+from archlab.nets import Task, named
 from archlab.nets.backbone import fpn_backbone
 
 TASK = Task((3, 45, 64), 10)
@@ -86,7 +86,9 @@ def test_further_imagenet_forms_have_timms_sizes(name):
     options = {"growth_rate": 32, "stem_type": ""} if name.endswith("d") else {}
     with torch.device("meta"):
         theirs = timm.create_model(name, **options)
-    assert net.size(default_task(net)).params == sum(parameter.numel() for parameter in theirs.parameters())
+    assert net.size(net.published_task()).params == sum(
+        parameter.numel() for parameter in theirs.parameters()
+    )
 
 
 def test_a_wide_net_is_the_backbone_of_a_detector():
@@ -126,7 +128,7 @@ def test_torchvision_nets_read_any_channels(channels):
     ("name", "params", "macs"), [("alexnet", 61_100_840, 0.714), ("googlenet", 6_624_904, 1.498)]
 )
 def test_torchvision_nets_have_the_sizes_that_it_lists(name, params, macs):
-    size = named(name).size(default_task(named(name)))
+    size = named(name).size(named(name).published_task())
     assert (size.params, round(size.macs / 1e9, 3)) == (params, macs)
 
 

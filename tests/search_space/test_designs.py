@@ -77,7 +77,7 @@ def test_each_family_is_matched_by_the_first_knob_that_it_has():
     ("design", "message"),
     [
         ({"vary": {"k": [2.001]}}, r"ablation.vary.k\[0\]: .*same network and recipe as the baseline"),
-        ({"vary": {"dropout_rate": [0.5]}}, "as the baseline"),
+        ({"vary": {"dropout_rate": [0.5]}}, "dropout_rate=0.5 has no effect"),
         ({"vary": {"trainer.lr": [0.1]}}, "as the baseline"),
         ({"arms": {"a": {"k": 1}, "b": {"k": 1}}}, "'b' resolves to the same .* as 'a'"),
         ({"arms": {"baseline": {"k": 1}}}, "two arms are named"),
@@ -90,7 +90,7 @@ def test_each_family_is_matched_by_the_first_knob_that_it_has():
             {"arms": {"a": {"depth": 22}}, "match": {"params": "dropout_rate"}},
             "no value of dropout_rate gives",
         ),
-        ({"vary": {"k": [4]}, "match": {"params": "k"}}, "sets itself or lacks"),
+        ({"vary": {"k": [4]}, "match": {"params": "k"}}, "since it fixes k"),
         ({"vary": {"k": [4]}, "seeds": [1, 1]}, "listed twice"),
         ({"vary": {"k": [4]}, "published": {"k=5": 4.0}}, "did you mean 'k=4'"),
         ({"vary": {"trainer.lr": [0.5]}, "tune_lr": [0.1, 0.2]}, "tune_lr would replace"),

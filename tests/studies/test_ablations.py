@@ -48,7 +48,7 @@ def test_growing_trains_only_what_is_new_and_says_so(simulated, runs):
         ({"ablation.seeds": 2}, r"\[2\] were dropped"),
         ({"ablation.arms.x.k": 2}, "ablation.arms.x.k: .*1.0, but now has 2.0"),
         ({"ablation.arms.x": {"k": 1, "trainer.lr": 0.5}}, "arms.x.trainer.lr"),
-        ({"ablation.arms.x": None}, "ablation.arms.x"),
+        ({"ablation.arms.x": None}, "'x' has results, so it can't be removed or renamed"),
         ({"ablation.baseline.depth": 16}, "baseline.depth"),
     ],
 )
@@ -68,7 +68,7 @@ def test_each_arm_gets_its_own_best_rate_from_another_seed(simulated, runs):
     tuning = results.trials[results.trials["arm"].isna()]
     assert len(tuning) == 6
     assert not set(tuning["seed"]) & {0, 1, 2}
-    assert any("an end of tune_lr for: k=0.5" in line for line in ablation_view.outlook(results))
+    assert "an end of those tried for: k=0.5" in caption(results)
 
 
 def test_with_no_validation_data_arms_are_compared_on_test(inline, runs):
@@ -135,5 +135,41 @@ def test_the_table_names_the_training_that_was_used(simulated, runs):
     study = ablation(baseline=baseline, arms={"smooth": {"trainer.label_smoothing": 0.1}})
     results = archlab.run(study, dir=runs, set=["ablation.baseline.trainer.lr=0.01"])
     assert set(results.trials["trainer.lr"]) == {0.01}
-    assert "recipe sgd with batch_size 32, optimizer adam, lr 0.01 (except as marked)" in caption(results)
+    assert list(results.trials["trainer.label_smoothing"][:2]) == [0, 0.1]
+    assert (
+        "recipe sgd with batch_size 32, optimizer adam, lr 0.01, label_smoothing 0.0 (except as"
+        in caption(results)
+    )
     assert ablation_view.arm_table(results).columns["Model"] == ["wrn-10-1", "wrn-10-1 label_smoothing=0.1"]
+
+
+def test_a_reference_arm_keeps_its_size_and_any_arm_can_be_relabelled(simulated, runs):
+    study = ablation(vary={"depth": [16]}, arms={"ref": {"model": "resnet-8"}}, match={"params": "k"})
+    with pytest.raises(InputError, match=r"it fixes k, as a `model` does.*`unmatched`"):
+        archlab.plan(study)
+    study["ablation"]["unmatched"] = "ref"
+    assert not archlab.plan(study).notes
+    archlab.run(study, dir=runs)
+    results = archlab.run(study, dir=runs, set={"ablation.labels": {"depth=16": "Deeper", "ref": "ResNet-8"}})
+    assert len(simulated.started) == 9
+    assert results.ablation["params"].iloc[2] == archlab.describe("resnet-8", input="1x8x8")["params"]
+    table = ablation_view.arm_table(results)
+    assert table.columns["Arm"] == ["baseline", "Deeper", "ResNet-8"]
+    assert "MACs" in table.columns
+    assert "matched to the baseline's parameters, except ResNet-8." in table.caption
+    with pytest.raises(InputError, match="two arms would be shown as 'baseline'"):
+        archlab.plan(study, set={"ablation.labels.ref": "baseline"})
+
+
+@pytest.mark.parametrize(
+    "design",
+    [
+        {"arms": {"half dropped": {"depth": 16, "dropout_rate": 0.5}}},
+        {"arms": {"dropped": {"l": 1, "dropout": "between"}}},
+        {"arms": {"slow": {"k": 1, "trainer.muon_lr": 0.01}}},
+        {"vary": {"se_reduction": [4]}},
+    ],
+)
+def test_a_change_with_no_effect_is_refused(design):
+    with pytest.raises(InputError, match="has no effect"):
+        archlab.plan(ablation(**design))

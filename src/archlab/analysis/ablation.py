@@ -3,10 +3,12 @@
 import math
 from collections.abc import Iterator, Mapping
 from itertools import combinations, product
+from statistics import variance
 from typing import Any
 
 import pandas as pd
 
+from archlab.analysis import power
 from archlab.analysis.contrasts import ALPHA, Contrast, holm
 
 Levels = Mapping[str, Mapping[str, str]]  # arm -> factor -> level
@@ -26,12 +28,12 @@ def compare(runs: pd.DataFrame, arms: list[str], metric: str, margin: float | No
         None if held else _verdict(row) for held, row in zip(withheld[1:], tests.itertuples(), strict=True)
     ]
     alpha = ALPHA / len(contrasts)  # Holm's strictest step, so that the plan holds for any arm
-    tests["detectable"] = [contrast.detectable(alpha) for contrast in contrasts]
-    tests["seeds_needed"] = [
-        contrast.seeds_to_settle(alpha, margin, least=n + 1) if verdict == "inconclusive" else math.nan
-        for contrast, verdict, n in zip(contrasts, tests["verdict"], table["n"].iloc[1:], strict=True)
+    plans = [
+        _plan([groups[arm], groups[arms[0]]], row, alpha, margin)
+        for arm, row in zip(arms[1:], tests.itertuples(), strict=True)
     ]
-    table = table.join(tests)
+    columns = ["detectable", "seeds_needed", "would_show"]
+    table = table.join(tests).join(pd.DataFrame(plans, tests.index, columns))
     table.loc[0, "delta"] = 0.0 if table["n"].iloc[0] else math.nan
     return table
 
@@ -48,6 +50,18 @@ def effects(runs: pd.DataFrame, levels: Levels, metric: str) -> pd.DataFrame:
     table.insert(0, "term", [" x ".join(f"{factor}={level}" for factor, level in term) for term in terms])
     table.insert(1, "kind", ["main" if len(term) == 1 else "interaction" for term in terms])
     return table
+
+
+def _plan(pair: list[list[float]], test: Any, alpha: float, margin: float | None) -> dict[str, Any]:
+    """What an arm's seeds could have shown, and what more of them would."""
+    if math.isnan(test.p):
+        return {}
+    variances, counts = [variance(group) for group in pair], [len(group) for group in pair]
+    plan: dict[str, Any] = {"detectable": power.detectable(variances, counts, alpha)}
+    if test.verdict == "inconclusive":
+        more = power.seeds_to_settle(test.delta, variances, alpha, margin, least=counts[0] + 1)
+        plan["seeds_needed"], plan["would_show"] = more
+    return plan
 
 
 def _terms(levels: Levels) -> Iterator[tuple[tuple[tuple[str, str], ...], dict[str, float]]]:

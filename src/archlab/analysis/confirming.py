@@ -7,7 +7,8 @@ from typing import Literal
 import numpy as np
 from scipy import stats
 
-from archlab.analysis.contrasts import ALPHA, POWER, welch
+from archlab.analysis.contrasts import ALPHA, welch
+from archlab.analysis.power import POWER
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ def confirm(pick: np.ndarray, best: np.ndarray, within: float) -> Confirmation:
     upper = difference + float(stats.t.ppf(1 - ALPHA, df)) * se
     if upper <= within or difference >= within:
         return Confirmation("shown" if upper <= within else "not shown", difference, upper, seeds, images)
-    allowed = ((within - difference) / (stats.norm.ppf(1 - ALPHA) + stats.norm.ppf(POWER))) ** 2
+    allowed = ((within - difference) / stats.t.ppf([1 - ALPHA, POWER], df).sum()) ** 2
     from_images, from_seeds = image_variance / images, sum(seed_variances) / seeds
     # More seeds are cheap and more images are not, so ask for images only if seeds alone can't do it.
     for_images = from_images if from_images < 0.75 * allowed else 0.75 * allowed

@@ -16,13 +16,15 @@ _VERDICTS = {
     "inconclusive": "#555555",
     "no verdict": "#bbbbbb",
 }
+# For print in grey. With the eight colours, these tell forty arms apart.
+_DASHES = [[1, 0], [6, 3], [2, 2], [6, 2, 2, 2], [10, 2]]
 
 
 def forest(results: Results) -> Any:
     """Each arm's difference from the baseline's mean, with its interval and each seed's point."""
     arms, metric = results.ablation, results.manifest.metric
     assert arms is not None
-    runs = results.trials[results.trials["arm"].notna() & (results.trials["state"] == "complete")]
+    arms, runs = arms.assign(arm=arms["arm"].map(results.manifest.label)), _runs(results)
     seeds = runs[["arm", "seed"]].assign(error=runs[metric], delta=runs[metric] - arms["mean"].iloc[0])
     summary = arms[["arm", "model", "delta", "ci_low", "ci_high", "verdict"]].assign(
         verdict=arms["verdict"].fillna("no verdict"),
@@ -35,7 +37,7 @@ def forest(results: Results) -> Any:
         axis=alt.Axis(grid=True),
     )
     title = f"Change in {SPLITS[metric]} error (points)"
-    margin = results.manifest.resolved["ablation"]["margin"] or 0
+    margin = results.manifest.ablation.margin or 0
     reach = pd.concat([seeds["delta"], arms["ci_low"], arms["ci_high"], pd.Series([-margin, margin])]).agg(
         ["min", "max"]
     )
@@ -89,19 +91,23 @@ def by_layer(results: Results, measure: str, title: str) -> Any:
     )
 
 
+def _runs(results: Results) -> pd.DataFrame:
+    """The arms' finished runs, under their labels."""
+    runs = results.trials[results.trials["arm"].notna() & (results.trials["state"] == "complete")]
+    return runs.assign(arm=runs["arm"].map(results.manifest.label))
+
+
 def _by_arm(results: Results, frame: pd.DataFrame, along: str, value: str) -> pd.DataFrame:
     """A search has no arms, so the members of its front stand in."""
     if results.manifest.arms:
-        runs = results.trials.loc[results.trials["state"] == "complete", ["trial", "arm"]]
+        runs = _runs(results)[["trial", "arm"]]
     else:
         runs = results.front[["trial"]].assign(arm=results.front["model"])
     return frame.merge(runs).groupby(["arm", along])[value].agg(["mean", "min", "max"]).reset_index()
 
 
 def _bands(results: Results, rows: pd.DataFrame, x: alt.X, title: str, y_scale: alt.Scale) -> Any:
-    arms = list(results.manifest.arms) or list(rows["arm"].unique())
-    # Past the eighth arm the colours come round again, under another dash.
-    dashes = [[[1, 0], [6, 3], [2, 2]][index // len(style.COLOURS) % 3] for index in range(len(arms))]
+    arms = list(map(results.manifest.label, results.manifest.arms)) or list(rows["arm"].unique())
     base = style.chart(rows).encode(x=x)
     colour = style.colour(
         "arm", arms, columns=2, symbolType="stroke", symbolFillColor="transparent", symbolSize=300
@@ -116,7 +122,7 @@ def _bands(results: Results, rows: pd.DataFrame, x: alt.X, title: str, y_scale: 
             y=alt.Y("mean:Q", title=title),
             color=colour,
             strokeDash=alt.StrokeDash(
-                "arm:N", scale=alt.Scale(domain=arms, range=dashes), legend=colour["legend"]
+                "arm:N", scale=alt.Scale(domain=arms, range=_DASHES), legend=colour["legend"]
             ),
             tooltip=["arm:N", alt.Tooltip("mean:Q", format=".3~f")],
         ),

@@ -21,9 +21,7 @@ def comparison(results: Results) -> Iterator[Section]:
     )
     if _has_runs(results):
         caption = "Diamonds are means, bars per-comparison 95% intervals, and circles single seeds."
-        caption += " The shading is the margin of equivalence." * bool(
-            results.manifest.resolved["ablation"]["margin"]
-        )
+        caption += " The shading is the margin of equivalence." * bool(results.manifest.ablation.margin)
         yield Section(
             "Differences from the baseline", figures=[Figure.of("forest", caption, figures.forest(results))]
         )
@@ -40,7 +38,12 @@ def curves_and_diagnostics(results: Results) -> Iterator[Section]:
     )
     for metric in metrics + ["train_error"] * ("train_error" in results.curves):
         title = style.TITLES[metric].replace("(%)", "by epoch")
-        yield Section(title, figures=[Figure.of(metric, caption, figures.mean_curves(results, metric))])
+        yield Section(
+            title,
+            figures=[
+                Figure.of(metric, f"{caption} {style.ERROR_SCALE}", figures.mean_curves(results, metric))
+            ],
+        )
     for measure in results.layers["measure"].unique():
         title, axis = _LAYER_MEASURES[measure]
         yield Section(title, figures=[Figure.of(measure, caption, figures.by_layer(results, measure, axis))])

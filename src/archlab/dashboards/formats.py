@@ -1,8 +1,8 @@
 """Numbers as people read them."""
 
 import math
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 MISSING = "–"  # noqa: RUF001
 
@@ -47,3 +47,24 @@ def plural(number: int, noun: str) -> str:
 
 def trainer_words(knobs: Mapping[str, Any]) -> str:
     return " ".join(f"{k.removeprefix('trainer.')}={v}" for k, v in knobs.items() if k.startswith("trainer."))
+
+
+class Size(NamedTuple):
+    """How one measure of a model's cost is shown."""
+
+    name: str
+    heading: str
+    unit: str
+    text: Callable[[float], str]
+
+
+def _milliseconds(value: float) -> str:
+    return MISSING if is_missing(value) else f"{value:#.3g}".rstrip(".")
+
+
+SIZES = {
+    "params": Size("Parameters", "Params", "parameters", count),
+    "macs": Size("MACs", "MACs", "MACs", count),
+    "latency": Size("Latency", "Latency ms", "ms", _milliseconds),
+    "seconds": Size("Training time", "Training", "s", duration),
+}

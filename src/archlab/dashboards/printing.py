@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from rich.console import Console
 from rich.text import Text
 
-from archlab.dashboards.formats import budget, count, duration, fixed, plural, trainer_words
+from archlab.dashboards.formats import SIZES, budget, count, duration, fixed, plural, trainer_words
 from archlab.dashboards.table import Table
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from archlab.studies.results import Results
 
 MOST_CANDIDATES = 24
-_SPARE = ("Median", "Model", "Convs", "p (Holm)", "Train error %", "Published", "Step ms")
+_SPARE = ("Median", "MACs", "Model", "Convs", "p (Holm)", "Train error %", "Published", "Step ms")
 
 
 def console(**options: Any) -> Console:
@@ -47,7 +47,7 @@ def results(results: "Results") -> None:
             ablation_view.outlook(results),
         )
         if results.effects is not None:
-            show(ablation_view.effect_table(results))
+            show(ablation_view.effect_table(results), ablation_view.EFFECTS)
     elif len(results.front):
         front = search_view.points(results).loc[results.front["trial"]]
         noise = search_view.noise(front, results.manifest.data["counts"]["val"])
@@ -67,11 +67,8 @@ def pick(pick: "Pick", folder: Path) -> None:
     models = {"Pick": pick.chosen, "Best": pick.best}
     columns = {"": list(models), "Trial": [str(m["trial"]) for m in models.values()]}
     columns["Model"] = [f"{m['model']} {trainer_words(m['knobs'])}".strip() for m in models.values()]
-    columns["Params"], columns["MACs"] = (
-        [count(m[size]) for m in models.values()] for size in ("params", "macs")
-    )
-    if pick.by == "latency":
-        columns["Latency ms"] = [f"{model['latency']:.3g}" for model in models.values()]
+    for size in ("params", "macs", pick.by):
+        columns[SIZES[size].heading] = [SIZES[size].text(model[size]) for model in models.values()]
     columns["Val error %"] = [fixed(model["val_error"]) for model in models.values()]
     show(
         f"The smallest model, by {pick.by}, within {pick.within:g} points of the best:",

@@ -100,7 +100,8 @@ def _write_tables(results: Results) -> None:
         tables["effects"] = ablation_view.effect_table(results)
     for name, table in tables.items():
         write_atomically(results.folder / f"{name}.md", table.markdown())
-        write_atomically(results.folder / f"{name}.tex", table.latex())
+        write_atomically(results.folder / f"{name}.tex", table.latex(f"{results.manifest.name}-{name}"))
+        write_atomically(results.folder / f"{name}-tabular.tex", table.tabular())
 
 
 def _write_figures(sections: list[Section], folder: Path) -> None:

@@ -11,7 +11,6 @@ from archlab.analysis.knobs import levels
 from archlab.dashboards import style
 from archlab.studies.results import Results
 
-AXES = {"params": "Parameters", "macs": "MACs", "latency": "Latency", "seconds": "Training time"}
 MOST_CURVES = 80
 MOST_LABELS = 16
 _CROSS = "M-1,-1L1,1M-1,1L1,-1"

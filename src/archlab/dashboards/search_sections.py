@@ -6,8 +6,8 @@ import pandas as pd
 
 from archlab.analysis.knobs import knob_effects
 from archlab.dashboards import search_figures as figures
-from archlab.dashboards import search_view
-from archlab.dashboards.formats import p_value
+from archlab.dashboards import search_view, style
+from archlab.dashboards.formats import SIZES, p_value
 from archlab.dashboards.page import Figure, Section
 from archlab.dashboards.table import Table
 from archlab.studies.results import Results
@@ -25,7 +25,7 @@ def shared_front(studies: list[Results], name: str = "front") -> Iterator[Sectio
     if not (points["state"] == "complete").any():
         yield Section("", lead="No trial has finished yet.")
         return
-    titles = {"params": "Parameters", "macs": "MACs", "seconds": "Training time (s)"}
+    titles = {size: SIZES[size].name for size in ("params", "macs")} | {"seconds": "Training time (s)"}
     settings = {study.record.latency_setting for study in studies}
     if len(settings) == 1 and (setting := settings.pop()):
         titles["latency"] = f"Latency (ms; {setting})"
@@ -36,11 +36,11 @@ def shared_front(studies: list[Results], name: str = "front") -> Iterator[Sectio
     front = figures.members(points, size)
     axes = [
         axis
-        for axis in dict.fromkeys([size, *figures.AXES])
+        for axis in dict.fromkeys([size, *SIZES])
         if axis in titles and len(figures.members(points, axis))
     ]
     views = {
-        figures.AXES[axis]: figures.trade_off(
+        SIZES[axis].name: figures.trade_off(
             points, axis, images, "study" if several else "family", titles[axis]
         )
         for axis in axes
@@ -68,7 +68,7 @@ def details(results: Results) -> Iterator[Section]:
     if runs.empty:
         return
     size = results.manifest.size_objective or "params"
-    caption = "Heavy lines are the front's. A cross marks where a trial was pruned."
+    caption = f"Heavy lines are the front's. A cross marks where a trial was pruned. {style.ERROR_SCALE}"
     caption += " An even sample of the trials is shown." * (
         len(points) >= figures.MOST_CURVES or len(results.front) >= figures.MOST_LABELS
     )
@@ -99,7 +99,7 @@ def details(results: Results) -> Iterator[Section]:
 
 
 def _pruned_by_error(results: Results) -> bool:
-    ours = results.manifest.resolved["search"]["pruner"] == "front"
+    ours = results.manifest.search.pruner == "front"
     return _any_pruned(results) and not (ours and results.manifest.size_objective)
 
 
@@ -108,7 +108,7 @@ def _any_pruned(results: Results) -> bool:
 
 
 def _bias(results: Results) -> list[str]:
-    blind = results.manifest.resolved["search"]["sampler"] in ("random", "grid")
+    blind = results.manifest.search.sampler in ("random", "grid")
     causes = ["the sampler chose trials by earlier results"] * (not blind)
     causes += ["pruning removed the weaker ones"] * _any_pruned(results)
     if not causes:

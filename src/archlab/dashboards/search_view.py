@@ -7,19 +7,16 @@ from pathlib import PurePath
 import pandas as pd
 
 from archlab.analysis.front import knee, smallest_within, standard_error
-from archlab.dashboards.formats import MISSING, count, duration, fixed, is_missing, plural
+from archlab.dashboards.formats import SIZES, duration, fixed, plural
 from archlab.dashboards.table import Table
 from archlab.search_space.ablation import BASELINE
-from archlab.search_space.candidates import RECIPE, TRAINER, model_knobs, trainer_knobs
+from archlab.search_space.candidates import TRAINER, model_knobs
 from archlab.studies.results import Results
 
 _NUMBERS: dict[str, tuple[str, Callable[[float], str]]] = {
-    "params": ("Params", count),
-    "macs": ("MACs", count),
-    "latency": ("Latency ms", lambda value: MISSING if is_missing(value) else f"{value:#.3g}".rstrip(".")),
+    **{name: (size.heading, size.text) for name, size in SIZES.items()},
     "val_error": ("Val error %", fixed),
     "test_error": ("Test error %", fixed),
-    "seconds": ("Training", duration),
 }
 
 
@@ -68,15 +65,16 @@ def answers(front: pd.DataFrame, size: str, with_study: bool = False) -> Iterato
         "smallest within 1 point": smallest_within(sizes, errors, 1),
         "knee of the front": knee(sizes, errors),
     }
-    unit = {"params": "parameters", "macs": "MACs", "latency": "ms"}[size]
+    *_, unit, text = SIZES[size]
     for index in dict.fromkeys(chosen.values()):
         if index is not None:
             title = ", and ".join(title for title in chosen if chosen[title] == index).capitalize()
             row = front.iloc[index]
-            share = "" if index == best else f" (best: {_NUMBERS[size][1](sizes[best])})"
+            share = "" if index == best else f" (best: {text(sizes[best])})"
             place = f"{row['study']}, trial" if with_study else "Trial"
-            amount = _NUMBERS[size][1](row[size])
-            facts = f"{fixed(row['val_error'])}% error\n{amount} {unit}{share}\n{place} {row['trial']}"
+            facts = (
+                f"{fixed(row['val_error'])}% error\n{text(row[size])} {unit}{share}\n{place} {row['trial']}"
+            )
             yield Card(title, row["model"], facts)
 
 
@@ -93,7 +91,7 @@ def setup(results: Results) -> str:
 
 
 def _recipe(results: Results) -> str:
-    """The baseline's, or what all of a search's trials share, with every change from the named recipe."""
+    """The baseline's, or what all of a search's trials share, with what differs from the named recipe or an arm."""
     resolved, trials = results.manifest.resolved, results.record.trials
     shared = {
         knob: value
@@ -101,12 +99,13 @@ def _recipe(results: Results) -> str:
         if knob not in results.knobs
     }
     knobs = resolved["arms"].get(BASELINE, shared)
-    name = knobs.get(RECIPE, resolved["trainer"]["recipe"])
-    settings = resolved["other_trainers"].get(name, resolved["trainer"]) | trainer_knobs(knobs)
+    settings = results.manifest.training(knobs)
+    name = settings["recipe"]
+    compared = results.knobs if results.manifest.arms and not results.manifest.ablation.tune_lr else []
     changes = [
         f"{key} {settings[key]}"
         for key, value in resolved["recipes"][name].items()
-        if key != "epochs" and settings[key] != value
+        if key != "epochs" and (settings[key] != value or TRAINER + key in compared)
     ]
     varied = any(knob.startswith(TRAINER) for knob in results.knobs)
     return name + (f" with {', '.join(changes)}" if changes else "") + " (except as marked)" * varied

@@ -17,6 +17,7 @@ TITLES = {
     "train_error": "Training error (%)",
     "batch_error": "Error on training batches (%)",
 }
+ERROR_SCALE = "The error axis is logarithmic, but linear near 0."
 _FONT = "Helvetica, Arial, Liberation Sans, DejaVu Sans, sans-serif"
 _CONFIG = {
     "font": _FONT,

@@ -54,27 +54,34 @@ class Table:
         lines = [map(escaped, self.columns), rule, *(map(escaped, row) for row in self.rows)]
         return "".join(f"| {' | '.join(line)} |\n" for line in lines) + f"\n{escaped(self.caption)}\n"
 
-    def latex(self) -> str:
-        """A float that needs the booktabs and graphicx packages, and shrinks to the line if it is wider."""
+    def latex(self, label: str) -> str:
+        """A float across the page's columns, which shrinks to the line if it is wider."""
+        lines = [
+            r"% Needs \usepackage{booktabs,graphicx}",
+            r"\begin{table*}[t]",
+            r"\centering",
+            rf"\caption{{{_latex(self.caption)}}}",
+            rf"\label{{tab:{re.sub(r'[^A-Za-z0-9]+', '-', label)}}}",
+            r"\medskip\small\setlength{\tabcolsep}{3pt}",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            self.tabular().rstrip() + "}",
+            r"\end{table*}",
+        ]
+        return "\n".join(lines) + "\n"
+
+    def tabular(self) -> str:
         numeric = [name not in self.left for name in self.columns]
         rows = [
             [_latex(cell, number) for cell, number in zip(row, numeric, strict=True)] for row in self.rows
         ]
         lines = [
-            r"% Needs \usepackage{booktabs,graphicx}",
-            r"\begin{table}[t]",
-            r"\centering",
-            rf"\caption{{{_latex(self.caption)}}}",
-            r"\medskip\small\setlength{\tabcolsep}{3pt}",
-            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{''.join('r' if number else 'l' for number in numeric)}}}",
             r"\toprule",
             " & ".join(map(_latex, self.columns)) + r" \\",
             r"\midrule",
             *(" & ".join(row) + r" \\" for row in rows),
             r"\bottomrule",
-            r"\end{tabular}}",
-            r"\end{table}",
+            r"\end{tabular}",
         ]
         return "\n".join(lines) + "\n"
 

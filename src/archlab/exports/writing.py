@@ -1,6 +1,5 @@
 """Writes a trial as safetensors, ONNX and an MLflow model."""
 
-import dataclasses
 import json
 import logging
 import shutil
@@ -19,7 +18,7 @@ from archlab.errors import InputError, StudyError
 from archlab.exports import model as models
 from archlab.exports.module import NETWORK, NORMALIZE, Pipeline
 from archlab.files import write_errors_explained
-from archlab.search_space.candidates import RECIPE, model_knobs
+from archlab.search_space.candidates import model_knobs
 from archlab.studies import resuming, retraining
 from archlab.studies.launch import View
 from archlab.studies.manifest import Manifest
@@ -27,7 +26,6 @@ from archlab.studies.record import Trial
 from archlab.studies.results import Results
 from archlab.studies.shelf import weights_path
 from archlab.trainers import normalize
-from archlab.trainers.source import noise
 
 ONNX_TOLERANCE = 1e-3  # in probability
 
@@ -46,7 +44,7 @@ def export(results: Results, number: int, out: Path, retrain: bool, address: str
     run, weights = _trained(results, trials[number], retrain, address, view)
     network = family.parse(model_knobs(run.knobs))
     task = nets.Task(tuple(manifest.data["shape"]), len(manifest.data["classes"]))
-    kind = _setting(manifest, run, "normalize")
+    kind = manifest.training(run.knobs)["normalize"]
     tensors = {NETWORK + name: tensor for name, tensor in load_file(weights).items()}
     tensors |= {
         NORMALIZE + k: v.contiguous()
@@ -111,22 +109,11 @@ def _family(manifest: Manifest, run: Trial, base: Path) -> type[nets.Network]:
     return family
 
 
-def _setting(manifest: Manifest, run: Trial, name: str) -> Any:
-    recipe = manifest.resolved["other_trainers"].get(run.knobs.get(RECIPE), manifest.resolved["trainer"])
-    return run.knobs.get(f"trainer.{name}", recipe[name])
-
-
 def _normalizer(manifest: Manifest, kind: str, base: Path) -> normalize.Normalize:
     """The manifest has each channel's statistics. Those of each pixel need the data again."""
     facts = manifest.data
-    if kind in ("mean_std", "unit"):
-        blank = noise(nets.Task(tuple(facts["cached_shape"]), 2), 1)
-        known = {
-            "mean": tuple(facts["mean"]),
-            "std": tuple(facts["std"]),
-            "fingerprint": facts["fingerprint"],
-        }
-        return normalize.fit(kind, dataclasses.replace(blank, **known))
+    if kind in normalize.BY_CHANNEL:
+        return normalize.by_channel(kind, facts["mean"], facts["std"], width=facts["cached_shape"][2])
     dataset = data.prepare(
         data.DataSpec.parse(manifest.resolved["data"] | manifest.written["data"]).anchored(base)
     )

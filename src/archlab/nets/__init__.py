@@ -1,7 +1,7 @@
 """Architectures: a frozen description, its exact size and its torch module. Importing this needs no torch."""
 
 from archlab.nets.network import FamilyError, Init, Network, Size, Stage, Task
-from archlab.nets.registry import FAMILIES, default_task, family, named
+from archlab.nets.registry import FAMILIES, family, named
 
 __all__ = [
     "FAMILIES",
@@ -11,7 +11,6 @@ __all__ = [
     "Size",
     "Stage",
     "Task",
-    "default_task",
     "family",
     "named",
 ]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError, model_validator
 
-from archlab.errors import InputError, suggest, under
+from archlab.errors import InputError, under
 from archlab.schema import Spec, explain
 
 if TYPE_CHECKING:
@@ -87,6 +87,7 @@ class Network(Spec):
         return None
 
     def published_task(self) -> Task:
+        """The input and classes that it was published for."""
         return IMAGENET if getattr(self, "layout", None) == "imagenet" else CIFAR
 
     def _title(self) -> tuple[str, Collection[str]]:
@@ -119,9 +120,6 @@ class Network(Spec):
     @classmethod
     def check_knob(cls, knob: str, value: object) -> Any:
         """One knob's value in its normal form, whatever the other knobs are."""
-        if knob not in cls.model_fields:
-            fix = suggest(knob, cls.model_fields) if cls.model_fields else "it has none"
-            raise InputError(f"{cls.family} has no knob {knob!r}; {fix}", knob)
         with under(knob):
             try:
                 return _adapter(cls, knob).validate_python(value)

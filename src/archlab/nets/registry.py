@@ -16,7 +16,7 @@ from archlab.nets.families.reference import Torchvision, models
 from archlab.nets.families.resnet import ResNet
 from archlab.nets.families.resnext import ResNeXt
 from archlab.nets.families.wrn import WRN
-from archlab.nets.network import Network, Task
+from archlab.nets.network import Network
 
 # Names are tried in this order: ResNet knows the ImageNet WRNs, and Torchvision has to import torch.
 FAMILIES: Mapping[str, type[Network]] = MappingProxyType(
@@ -50,8 +50,3 @@ def named(name: str, knobs: Mapping[str, Any] = MappingProxyType({})) -> Network
     close = get_close_matches(text, [*FAMILIES, *_EXAMPLES, *models()], n=1)
     fix = f"use a family ({', '.join(FAMILIES)}) or a name such as {', '.join(_EXAMPLES)}"
     raise InputError(f"unknown model {name!r}; " + (f"did you mean {close[0]!r}?" if close else fix))
-
-
-def default_task(network: Network) -> Task:
-    """The input and classes that a network was published for."""
-    return network.published_task()

@@ -1,82 +1,21 @@
 """Ablation designs: from a baseline and its changes to a list of arms."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import permutations, product
-from typing import Annotated, Any, Literal, Self
-
-from pydantic import Field, field_validator, model_validator
+from typing import Any
 
 from archlab.document import Where
 from archlab.errors import InputError, suggest, under
-from archlab.schema import Float, Int, Spec
+from archlab.search_space.ablation_spec import AblationSpec
 from archlab.search_space.candidates import TRAINER, Candidate, Knobs, Resolver
 from archlab.search_space.matching import match
 
 BASELINE = "baseline"
 LR = "trainer.lr"
 MAX_ARMS = 1000
-MAX_SEEDS = 1000
-
-
-class AblationSpec(Spec):
-    baseline: Knobs
-    """What every arm is compared with: a family and its knobs, or `model` and a published name."""
-    vary: dict[str, list[Any]] = Field(default_factory=dict)
-    """For each knob, the values to try in place of the baseline's."""
-    arms: dict[str, Knobs] = Field(default_factory=dict)
-    """Named changes. One that changes `family`, or names a `model`, keeps only the baseline's `trainer.` knobs."""
-    components: dict[str, Knobs] = Field(default_factory=dict)
-    """Named parts, each given as the knobs that add it to `baseline`."""
-    design: Literal["one_at_a_time", "factorial", "leave_one_out", "add_one_in"] = "one_at_a_time"
-    """How `vary` and `components` become arms."""
-    match: dict[Literal["params", "macs"], list[str]] = Field(default_factory=dict, max_length=1)
-    """The size to hold equal, and the knob to solve for it. Of several knobs, an arm uses the first it can."""
-    seeds: list[Annotated[Int, Field(ge=0, lt=2**31)]] = Field([0, 1, 2, 3, 4], min_length=1)
-    """How many, or which."""
-    margin: Float | None = Field(None, gt=0)
-    """The difference, in points of error, within which two arms count as equivalent."""
-    tune_lr: list[Annotated[Float, Field(gt=0)]] = Field(default_factory=list, max_length=20)
-    """Learning rates that each arm tries first, on a seed of their own."""
-    published: dict[str, Float | str] = Field(default_factory=dict)
-    """Published test errors by arm, shown beside ours."""
-
-    @field_validator("vary", "match", mode="before", json_schema_input_type=dict[str, Any])
-    @classmethod
-    def _one_is_a_list(cls, value: Any) -> Any:
-        if not isinstance(value, dict):
-            return value
-        return {key: item if isinstance(item, list) else [item] for key, item in value.items()}
-
-    @field_validator("design", mode="before")
-    @classmethod
-    def _any_spelling(cls, value: Any) -> Any:
-        return value.lower().replace("-", "_").replace(" ", "_") if isinstance(value, str) else value
-
-    @field_validator("seeds", mode="before", json_schema_input_type=list[int] | int)
-    @classmethod
-    def _count_or_list(cls, value: Any) -> Any:
-        count = len(value) if isinstance(value, list) else value
-        if type(count) is not int or not 1 <= count <= MAX_SEEDS:
-            raise InputError(
-                f"{value!r:.40} is not valid: give 1 to {MAX_SEEDS:,} seeds, as a count or a list"
-            )
-        return value if isinstance(value, list) else list(range(value))
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if len(set(self.seeds)) < len(self.seeds):
-            raise InputError("a seed is listed twice, which would count one run as two", "seeds")
-        if self.design in ("leave_one_out", "add_one_in") and not self.components:
-            raise InputError(f"{self.design} needs `components`, the parts to take out or put in", "design")
-        if self.components and self.design == "one_at_a_time":
-            raise InputError(
-                "say how to use them: set design to leave_one_out, add_one_in or factorial", "components"
-            )
-        if not (self.vary or self.arms or self.components):
-            raise InputError("there is nothing to compare; add `vary`, `arms` or `components`")
-        return self
 
 
 @dataclass(frozen=True)
@@ -93,6 +32,7 @@ class _Change:
     knobs: Knobs
     where: Where
     levels: Mapping[str, str] = field(default_factory=dict)
+    own: Collection[str] = ()  # the knobs that were written for this arm alone
 
 
 def design(spec: AblationSpec, resolver: Resolver) -> list[Arm]:
@@ -110,15 +50,23 @@ def design(spec: AblationSpec, resolver: Resolver) -> list[Arm]:
     changes = list(_changes(spec, resolver, start, baseline))
     if len(changes) > MAX_ARMS:
         raise InputError(f"{len(changes):,} arms are over the limit of {MAX_ARMS:,}")
+    _check_names(spec, [change.name for change in changes])
     arms: list[Arm] = []
     for change in changes:
         with under(*change.where):
             arms.append(_arm(spec, resolver, start, baseline, change))
             _check_distinct(arms)
-    for name in spec.published:
-        if name not in (names := [arm.name for arm in arms]):
-            raise InputError(f"no arm is named {name!r}; {suggest(name, names)}", "published", name)
     return arms
+
+
+def _check_names(spec: AblationSpec, names: list[str]) -> None:
+    for key in ("unmatched", "published", "labels"):
+        for name in getattr(spec, key):
+            if name not in names:
+                raise InputError(f"no arm is named {name!r}; {suggest(name, names)}", key, name)
+    shown = Counter(spec.labels.get(name, name) for name in dict.fromkeys(names))
+    if repeated := [label for label, count in shown.items() if count > 1]:
+        raise InputError(f"two arms would be shown as {repeated[0]!r}; give each its own label", "labels")
 
 
 def _check_combinable(spec: AblationSpec) -> None:
@@ -148,7 +96,8 @@ def _changes(spec: AblationSpec, resolver: Resolver, start: Knobs, baseline: Can
         yield _Change(BASELINE, shared, ("baseline",))
         for knob in spec.vary:
             for index, value in enumerate(_values(spec, resolver, start, knob)):
-                yield _Change(f"{knob}={_text(value)}", shared | {knob: value}, ("vary", knob, index))
+                where = "vary", knob, index
+                yield _Change(f"{knob}={_text(value)}", shared | {knob: value}, where, own=[knob])
         for name in parts:
             if spec.design == "add_one_in":
                 yield _Change(f"with {name}", parts[name], ("components", name))
@@ -156,7 +105,7 @@ def _changes(spec: AblationSpec, resolver: Resolver, start: Knobs, baseline: Can
                 others = _merged({other: knobs for other, knobs in parts.items() if other != name})
                 yield _Change(f"without {name}", others, ("components", name))
     for name, knobs in spec.arms.items():
-        yield _Change(name, shared | knobs, ("arms", name))
+        yield _Change(name, shared | knobs, ("arms", name), own=knobs)
 
 
 def _factorial(
@@ -196,24 +145,39 @@ def _arm(spec: AblationSpec, resolver: Resolver, start: Knobs, baseline: Candida
     knobs = resolver.checked(_changed(start, change.knobs))
     if spec.tune_lr and LR in change.knobs:
         raise InputError(f"{change.name!r} sets {LR}, which tune_lr would replace; keep one of them")
+    candidate = resolver.resolve(knobs)
+    _check_effective({knob: knobs[knob] for knob in change.own}, candidate, resolver)
     if not spec.match:
-        return Arm(change.name, resolver.resolve(knobs), change.levels)
+        return Arm(change.name, candidate, change.levels)
     [(measure, options)] = spec.match.items()
     target = baseline.measure(measure)
-    candidate = resolver.resolve(knobs)
-    if candidate.measure(measure) != target:
-        free = [
-            k
-            for k in options
-            if k in resolver.families[knobs["family"]].model_fields and k not in change.knobs
-        ]
+    if candidate.measure(measure) != target and change.name not in spec.unmatched:
+        had = [knob for knob in options if knob in resolver.families[knobs["family"]].model_fields]
+        free = [knob for knob in had if knob not in change.knobs]
         if not free:
+            why = (
+                f"it fixes {' and '.join(had)}" if had else f"{knobs['family']} has no {' or '.join(options)}"
+            )
+            why += ", as a `model` does every knob; name its `family` instead" * (
+                set(vars(candidate.network)) <= set(change.knobs)
+            )
             raise InputError(
-                f"{change.name!r} can't be matched by {' or '.join(options)}, which it sets itself or lacks; "
-                f"list a knob for it too, as in match: {{{measure}: [{options[0]}, OTHER]}}"
+                f"{change.name!r} can't be matched, since {why}. To keep its own size, list it under "
+                f"`unmatched`; or add a knob to solve, as in match: {{{measure}: [{options[0]}, OTHER]}}"
             )
         candidate = match(resolver, knobs, free[0], measure, target)
     return Arm(change.name, candidate, change.levels, candidate.measure(measure) / target - 1)
+
+
+def _check_effective(knobs: Knobs, candidate: Candidate, resolver: Resolver) -> None:
+    """A change that has no effect would leave an arm under a name that isn't true of it."""
+    found = resolver.defaults[candidate.network.family] | candidate.knobs
+    for knob, value in knobs.items():
+        if found.get(knob) != value:
+            raise InputError(
+                f"{knob}={_text(value)} has no effect on {candidate.network.name} with the other settings "
+                "there; use a named arm that also sets the knob that it depends on, or remove it"
+            )
 
 
 def _check_distinct(arms: list[Arm]) -> None:

@@ -2,7 +2,8 @@
 
 from collections import deque
 
-from archlab.search_space.ablation import LR, AblationSpec, Arm
+from archlab.search_space.ablation import LR, Arm
+from archlab.search_space.ablation_spec import AblationSpec
 from archlab.search_space.candidates import Candidate, Resolver
 from archlab.studies.record import Trial
 from archlab.studies.schedule import Proposal
@@ -13,7 +14,7 @@ TUNING_SEED = 2**31  # outside the range of an ablation's own seeds
 class Ablation:
     def __init__(self, spec: AblationSpec, arms: list[Arm], resolver: Resolver, trials: list[Trial]) -> None:
         self.spec, self.resolver, self.trials = spec, resolver, trials
-        self.total: int | None = len(arms) * (len(spec.seeds) + len(spec.tune_lr))
+        self.total: int | None = len(arms) * spec.runs_per_arm
         tuned = {(trial.tunes, trial.knobs.get(LR)) for trial in trials}
         run = {(trial.arm, trial.seed) for trial in trials}
         self.tuning = deque((arm, lr) for arm in arms for lr in spec.tune_lr if (arm.name, lr) not in tuned)

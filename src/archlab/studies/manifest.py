@@ -3,11 +3,15 @@
 import json
 import re
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from archlab.errors import InputError
 from archlab.files import write_atomically
+from archlab.search_space.ablation_spec import AblationSpec
+from archlab.search_space.candidates import RECIPE, Knobs, trainer_knobs
+from archlab.studies.spec import SearchSpec
 
 FORMAT = 1
 FILE = "study.json"
@@ -32,10 +36,26 @@ class Manifest:
     def name(self) -> str:
         return self.resolved["name"]
 
+    @cached_property
+    def search(self) -> SearchSpec:
+        """Here and in `ablation`, a key that archlab has gained since has its default."""
+        return SearchSpec.model_construct(**self.resolved.get("search", {}))
+
+    @cached_property
+    def ablation(self) -> AblationSpec:
+        return AblationSpec.model_construct(**self.resolved.get("ablation", {}))
+
     @property
     def size_objective(self) -> str | None:
-        sizes = self.resolved["search"]["objectives"][1:] if "search" in self.resolved else ["params"]
-        return sizes[0] if sizes else None
+        return self.search.size_objective
+
+    def label(self, arm: str) -> str:
+        return self.ablation.labels.get(arm, arm)
+
+    def training(self, knobs: Knobs) -> dict[str, Any]:
+        """The name of the `recipe`, and every setting, of a trial with these knobs."""
+        usual = self.resolved["trainer"]
+        return usual | self.resolved["other_trainers"].get(knobs.get(RECIPE), {}) | trainer_knobs(knobs)
 
     @property
     def metric(self) -> str:

@@ -10,41 +10,15 @@ import pandas as pd
 
 from archlab.analysis.front import front
 from archlab.search_space.ablation import LR
-from archlab.search_space.candidates import TRAINER
+from archlab.search_space.candidates import TRAINER, Knobs, trainer_knobs
 from archlab.studies import manifest as manifests
 from archlab.studies.record import Record, Trial
-from archlab.studies.spec import SearchSpec
+from archlab.trainers import Recipe
 
-COLUMNS = [
-    "trial",
-    "model",
-    "state",
-    "seed",
-    "epochs",
-    "params",
-    "macs",
-    "convs",
-    "val_error",
-    "test_error",
-    "seconds",
-]
-_ABLATION_COLUMNS = [
-    *(
-        "arm",
-        "n",
-        "params",
-        "convs",
-        "metric",
-        "mean",
-        "sd",
-        "delta",
-        "ci_low",
-        "ci_high",
-        "p_adjusted",
-        "verdict",
-    ),
-    *("test_mean", "test_sd"),
-]
+COLUMNS = ["trial", "model", "state", "seed", "epochs", "params", "macs", "convs"]
+COLUMNS += ["val_error", "test_error", "seconds"]
+_ABLATION_COLUMNS = ["arm", "n", "params", "convs", "metric", "mean", "sd", "delta", "ci_low", "ci_high"]
+_ABLATION_COLUMNS += ["p_adjusted", "verdict", "test_mean", "test_sd"]
 _LAYER_MEASURES = ("responses", "initial_gradients", "gradients")
 
 
@@ -73,20 +47,29 @@ class Results:
         trials = self.record.trials
         table = pd.DataFrame(map(self._row, trials), columns=None if trials else self._columns)
         table = table[[*self._columns, *table.columns.difference(self._columns, sort=False)]]
-        knobs = pd.DataFrame([trial.knobs for trial in trials], dtype=object).convert_dtypes()
+        knobs = pd.DataFrame(self._knob_values, dtype=object).convert_dtypes()
         return table.join(knobs.rename(columns=lambda knob: f"knob.{knob}" if knob in table else knob))
 
     @cached_property
     def knobs(self) -> list[str]:
         """The knobs whose value differs between trials. Lacking a trainer's setting counts as another value."""
-        values: dict[str, set[Any]] = {}
-        for trial in self.record.trials:
-            for knob, value in trial.knobs.items():
-                values.setdefault(knob, set()).add(value)
-        for knob in values:
-            if knob.startswith(TRAINER) and any(knob not in trial.knobs for trial in self.record.trials):
-                values[knob].add(None)
-        return [knob for knob, seen in values.items() if len(seen) > 1]
+        rows = self._knob_values
+        return [
+            knob
+            for knob in dict.fromkeys(knob for row in rows for knob in row)
+            if len({row.get(knob) for row in rows if knob in row or knob.startswith(TRAINER)}) > 1
+        ]
+
+    @cached_property
+    def _knob_values(self) -> list[Knobs]:
+        """Each trial's knobs, with its recipe's value of any setting that is a knob of another trial."""
+        trials = self.record.trials
+        settings = dict.fromkeys(name for trial in trials for name in trainer_knobs(trial.knobs))
+        trainings = (self.manifest.training(trial.knobs) for trial in trials)
+        return [
+            trial.knobs | {TRAINER + s: training[s] for s in settings if Recipe.is_active(s, training)}
+            for trial, training in zip(trials, trainings, strict=True)
+        ]
 
     @cached_property
     def front(self) -> pd.DataFrame:
@@ -128,17 +111,19 @@ class Results:
             return None
         from archlab.analysis.ablation import compare
 
-        spec, metric = self.manifest.resolved["ablation"], self.manifest.metric
+        spec, metric = self.manifest.ablation, self.manifest.metric
         runs = self.trials
         if "tunes" in runs:  # a failed try holds its arm up, so it counts against it
             runs = runs.assign(arm=runs["arm"].fillna(runs["tunes"].where(runs["state"] == "failed")))
-        table = compare(runs, list(self.manifest.arms), metric, spec["margin"]).assign(metric=metric)
+        table = compare(runs, list(self.manifest.arms), metric, spec.margin).assign(metric=metric)
         table = table.join(pd.DataFrame(self.manifest.arms.values()).drop(columns="levels"))
         table["mismatch"] = 100 * table["mismatch"].astype(float)
-        if spec["tune_lr"]:
+        if spec.tune_lr:
             table["lr"] = [self._chosen_lr(arm) for arm in table["arm"]]
-        if spec["published"]:
-            table["published"] = pd.Series([spec["published"].get(arm) for arm in table["arm"]], dtype=object)
+        if spec.labels:
+            table["label"] = table["arm"].map(self.manifest.label)
+        if spec.published:
+            table["published"] = pd.Series([spec.published.get(arm) for arm in table["arm"]], dtype=object)
         complete = self.trials[self.trials["state"] == "complete"]
         for measure in complete.columns.intersection(["train_error", "step_ms"]):
             table[measure] = table["arm"].map(complete.groupby("arm")[measure].mean())
@@ -158,11 +143,9 @@ class Results:
     @property
     def planned(self) -> int:
         """How many trials the study asks for."""
-        if spec := self.manifest.resolved.get("ablation"):
-            return len(self.manifest.arms) * (len(spec["seeds"]) + len(spec["tune_lr"]))
-        return max(
-            SearchSpec.model_construct(**self.manifest.resolved["search"]).limit or 0, len(self.record.trials)
-        )
+        if self.manifest.arms:
+            return len(self.manifest.arms) * self.manifest.ablation.runs_per_arm
+        return max(self.manifest.search.limit or 0, len(self.record.trials))
 
     @property
     def seconds_saved(self) -> float:

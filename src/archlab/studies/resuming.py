@@ -27,10 +27,8 @@ _FREE: set[Where] = {
     ("data", "root"),
     ("data", "flip"),
     *(("search", key) for key in ("trials", "hours", "start_with")),
-    *(
-        ("ablation", key)
-        for key in ("vary", "arms", "components", "design", "match", "seeds", "margin", "published")
-    ),
+    *(("ablation", key) for key in ("vary", "arms", "components", "design", "match", "unmatched")),
+    *(("ablation", key) for key in ("seeds", "margin", "published", "labels")),
 }
 # New keys may be added under these.
 _GROWING: set[Where] = {("arms",), ("families",), ("other_trainers",)}
@@ -82,6 +80,12 @@ def check_settings(study: Study, earlier: Manifest, trials: Sequence[Trial] = ()
         removed = new is _ABSENT and where[:-1] in _GROWING
         if removed and (where[0] != "arms" or states[str(where[1])] == {"failed"}):
             continue  # an arm that only ever failed has no results to hide
+        if removed:
+            raise InputError(
+                f"the arm {where[1]!r} has results, so it can't be removed or renamed; `labels` shows an arm "
+                f"under another name. {_WAY_OUT}",
+                "ablation",
+            )
         if where[0] == "families" and where[-1] == "code":
             raise InputError(f"the code of {where[1]} has changed since this study started. {_WAY_OUT}")
         if old is _ABSENT and not _is_written(study, where):

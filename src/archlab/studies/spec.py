@@ -7,7 +7,7 @@ from pydantic import Field, field_validator, model_validator
 from archlab.data import DataSpec
 from archlab.errors import InputError, suggest
 from archlab.schema import Count, Float, Int, Spec
-from archlab.search_space.ablation import AblationSpec
+from archlab.search_space.ablation_spec import AblationSpec
 from archlab.search_space.candidates import Knobs
 
 Diagnostic = Literal["train_error", "responses", "gradients", "step_time", "mistakes"]

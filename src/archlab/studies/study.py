@@ -34,7 +34,7 @@ class Study:
     def trials(self) -> int:
         """The most that it will have."""
         if design := self.spec.ablation:
-            return len(self.arms) * (len(design.seeds) + len(design.tune_lr))
+            return len(self.arms) * design.runs_per_arm
         return self.spec.search.limit or MOST_TRIALS
 
 
@@ -76,12 +76,12 @@ def _design(spec: StudySpec, resolver: Resolver) -> tuple[Space | None, list[abl
     if spec.ablation:
         with under("ablation"):
             arms = ablation.design(spec.ablation, resolver)
-        off = [arm for arm in arms if arm.mismatch and abs(arm.mismatch) > TOLERANCE]
-        return (
-            None,
-            arms,
-            [f"{arm.name} is matched only to {arm.mismatch:+.1%} of the baseline's size" for arm in off],
-        )
+        notes = [
+            f"{arm.name} is matched only to {arm.mismatch:+.1%} of the baseline's size"
+            for arm in arms
+            if abs(arm.mismatch or 0) > TOLERANCE and arm.name not in spec.ablation.unmatched
+        ]
+        return None, arms, notes
     with under("space"):
         space = Space(spec.space or [], resolver, spec.search.budgets)
         notes = space.check_values()

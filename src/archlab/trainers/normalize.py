@@ -1,6 +1,6 @@
 """Turns uint8 pixels into network input, with statistics of the training part alone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +12,8 @@ from archlab.trainers.source import Source
 
 MAX_ZCA_VALUES = 4096
 ZCA_EPSILON = 0.1
+BY_CHANNEL = ("mean_std", "unit")
+UNIT = 1 / 255
 
 
 @dataclass(frozen=True)
@@ -44,16 +46,18 @@ def fit(kind: str, source: Source) -> Normalize:
     return _fitted[key]
 
 
-def _fit(kind: str, source: Source) -> Normalize:
-    unit = torch.tensor(1 / 255)
-    count = len(source.train)
+def by_channel(kind: str, mean: Sequence[float], std: Sequence[float], width: int) -> Normalize:
     if kind == "unit":
-        return Normalize(unit, torch.tensor(0.0))
-    if kind == "mean_std":
-        # A full row of constants lets the multiply run over long vectors instead of triples.
-        width = source.images.shape[2]
-        mean, std = (torch.tensor(values).repeat(width, 1) for values in (source.mean, source.std))
-        return Normalize(unit / std, -mean / std)
+        return Normalize(torch.tensor(UNIT), torch.tensor(0.0))
+    # A full row of constants lets the multiply run over long vectors instead of triples.
+    means, deviations = (torch.tensor(values).repeat(width, 1) for values in (mean, std))
+    return Normalize(torch.tensor(UNIT) / deviations, -means / deviations)
+
+
+def _fit(kind: str, source: Source) -> Normalize:
+    if kind in BY_CHANNEL:
+        return by_channel(kind, source.mean, source.std, width=source.images.shape[2])
+    unit, count = torch.tensor(UNIT), len(source.train)
     if kind == "pixel_mean":
         total = sum((chunk.sum(0) for chunk in _chunks(source)), torch.tensor(0))
         return Normalize(unit, (total.double() / (-255 * count)).float())

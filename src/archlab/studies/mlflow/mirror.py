@@ -149,7 +149,7 @@ class Mirror:
             metrics += [
                 Metric(key, value, _ms(trial.updated), epochs) for key, value in _finals(trial).items()
             ]
-        params = {"seed": trial.seed, "trainer.recipe": self.manifest.resolved["trainer"]["recipe"]}
+        params = {"seed": trial.seed, "trainer.recipe": self.manifest.training(trial.knobs)["recipe"]}
         params |= {"trainer.epochs": trial.planned_epochs} | trial.knobs
         tags = {"state": state, "epochs": epochs, "failure": trial.result.get("error")}
         self.client.log_batch(

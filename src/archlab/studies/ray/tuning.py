@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -102,7 +103,7 @@ class _Session:
         self.conductor, self.slot, self.interrupted = conductor, slot, interrupted
         self.resources = conductor.study.spec.resources
         self.nodes, self.counted = capacity.nodes(), time.monotonic()
-        self.told: set[str] = set()
+        self.tell_once = cache(conductor.watcher.note)
         self.slots = self._count_slots()
         self.driver = ""
         self.errors: list[BaseException] = []
@@ -160,7 +161,7 @@ class _Session:
     def on_report(self, number: int, report: Report, host: str) -> bool:
         self.restarts = 0
         if self.slot.gpus and report.result.get("device") == "cpu":
-            self._tell(
+            self.tell_once(
                 f"PyTorch on {host} can't use the GPU that Ray assigned, so trials there run on the CPU"
             )
         with self.guarded():
@@ -193,15 +194,10 @@ class _Session:
     def _count_slots(self) -> int:
         fit, limit = self.slot.count(self.nodes), self.resources.max_concurrent
         if not fit:
-            self._tell("no node can run a trial now; waiting for the cluster to grow")
+            self.tell_once("no node can run a trial now; waiting for the cluster to grow")
         if self.resources.wait_for_nodes:
             return limit or fit + 1  # requests that can't be met are what makes an autoscaler add nodes
         return min(fit, limit or fit)
-
-    def _tell(self, text: str) -> None:
-        if text not in self.told:
-            self.told.add(text)
-            self.conductor.watcher.note(text)
 
 
 class _Searcher(Searcher):

@@ -5,6 +5,7 @@ import importlib.metadata
 import importlib.util
 import sys
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -35,8 +36,7 @@ class Check:
     """Refuses a node that lacks a package or has other archlab code, and names other differences once."""
 
     def __init__(self, note: Callable[[str], None]) -> None:
-        self.note, self.ours = note, installed()
-        self.told: set[str] = set()
+        self.note, self.ours = cache(note), installed()
 
     def ask_every_node(self) -> None:
         """A node that can't answer has most likely just died. If not, its workers are checked as they start."""
@@ -61,6 +61,4 @@ class Check:
             )
             if name == "archlab" or not theirs.get(name):
                 raise InputError(f"{mismatch}; install the same on every node")
-            if mismatch not in self.told:
-                self.told.add(mismatch)
-                self.note(f"{mismatch}, so a seed may give other numbers there")
+            self.note(f"{mismatch}, so a seed may give other numbers there")
