@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
@@ -28,12 +29,14 @@ class TrivialJob(Job):
         knobs = self.network.knobs()
         for epoch in range(1, self.recipe.epochs + 1):
             time.sleep(self.sleep)
-            error = made_up_error(knobs["blocks"], knobs["k"], epoch)
+            error = made_up_error(knobs["blocks"], knobs["k"], epoch) + random.Random(
+                self.trial
+            ).random() / 10 * bool(self.seed)
             metrics = {
                 "train_loss": error / 40,
                 "batch_error": error,
                 "val_error": error,
-                "seconds": self.sleep,
+                "seconds": self.sleep or 1.0,
             }
             if epoch < self.recipe.epochs:
                 yield Report("running", epoch, metrics)
@@ -54,17 +57,19 @@ def run(
     trials: int, epochs: int, ended: Callable[[Any], None], pruner: str = "front", sleep: float = 0
 ) -> None:
     """`ended` is called with each trial as it ends. MLflow is up to date when this returns."""
-    from archlab.studies import launch, reading
-
     study = {
         "data": "digits",
         "trainer": {"epochs": epochs},
         "space": SPACE,
         "latency": {"after_search": False},
     }
-    written = reading.read(study | {"search": {"trials": trials, "pruner": pruner}})
-    with (
-        tempfile.TemporaryDirectory() as runs,
-        patch("archlab.studies.conductor.Job", partial(TrivialJob, sleep=sleep)),
-    ):
-        launch.launch(written, launch.folder_of(written, runs), None, "benchmark", _View(ended), lambda _: [])
+    with tempfile.TemporaryDirectory() as runs:
+        launch(study | {"search": {"trials": trials, "pruner": pruner}}, Path(runs), ended, sleep)
+
+
+def launch(study: dict[str, Any], runs: Path, ended: Callable[[Any], None], sleep: float = 0) -> None:
+    from archlab.studies import launch, reading
+
+    written = reading.read(study)
+    with patch("archlab.studies.conductor.Job", partial(TrivialJob, sleep=sleep)):
+        launch.launch(written, written.home(runs), None, "benchmark", _View(ended), lambda _: [])

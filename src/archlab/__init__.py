@@ -16,6 +16,7 @@ from archlab.api import (
     study_schema,
     ui,
 )
+from archlab.dashboards import notebook
 from archlab.errors import InputError, StudyError
 
 __all__ = [
@@ -36,3 +37,5 @@ __all__ = [
     "study_schema",
     "ui",
 ]
+
+notebook.register()

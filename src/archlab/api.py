@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from archlab.studies.reading import Overrides, Source
     from archlab.studies.results import Results
 
+Folder = str | os.PathLike[str]  # `Results` stand for theirs
+
 
 def run(
     study: Source,
@@ -39,7 +41,7 @@ def run(
     from archlab.studies import launch, reading
 
     written = reading.read(study, set, small)
-    folder = launch.folder_of(written, dir)
+    folder = written.home(dir)
     command = _command(study, dir, set, small, address)
     with _view(quiet) as view:
         try:
@@ -56,12 +58,19 @@ def run(
     return results
 
 
-def plan(study: Source, *, set: Overrides = (), small: bool = False, time: bool = False) -> Plan:
-    """Check a study and list what it would train. With `time`, estimate how long that takes here."""
+def plan(
+    study: Source,
+    *,
+    dir: str | Path | None = None,
+    set: Overrides = (),
+    small: bool = False,
+    time: bool = False,
+) -> Plan:
+    """Check a study and list what `run` would train. With `time`, estimate how long that takes here."""
     from archlab.studies import planning, reading
-    from archlab.studies.study import resolve
 
-    return planning.plan(resolve(reading.read(study, set, small)), time)
+    written = reading.read(study, set, small)
+    return planning.plan(written, written.home(dir), time)
 
 
 def describe(
@@ -79,14 +88,14 @@ def describe(
     return describing.describe(model, knobs, classes, input, time)
 
 
-def load(folder: str | Path) -> Results:
+def load(folder: Folder) -> Results:
     """A study's results so far. This only reads."""
     from archlab.studies.results import Results
 
     return Results.read(Path(folder))
 
 
-def status(folder: str | Path) -> Results:
+def status(folder: Folder) -> Results:
     """As `load`, after closing any trials that a killed driver left open."""
     from archlab.studies.mending import mend
 
@@ -97,7 +106,7 @@ def status(folder: str | Path) -> Results:
     return results
 
 
-def report(*folders: str | Path, out: str | Path | None = None) -> Path:
+def report(*folders: Folder, out: str | Path | None = None) -> Path:
     """Write each study's tables, figures and report, also while it runs, and bring MLflow up to date.
 
     Of several studies, also write one page that compares them, by default beside the first. Returns the page.
@@ -117,21 +126,23 @@ def report(*folders: str | Path, out: str | Path | None = None) -> Path:
 
 
 def pick(
-    folder: str | Path,
-    within: float = 0.5,
+    folder: Folder,
+    within: float | None = None,
     *,
+    max_error: float | None = None,
     confirm: bool = False,
     seeds: int = 5,
     address: str | None = None,
 ) -> Pick:
-    """The smallest model whose validation error is within this many points of the best one's.
+    """The smallest model whose validation error is `within` so many points of the best one's, by default 0.5.
 
-    With `confirm`, both are retrained on fresh seeds and compared on the test images.
+    Or else the smallest whose error is at most `max_error` percent. With `confirm`, that claim is
+    tested by retraining on fresh seeds, and on the test images.
     """
     from archlab.studies import picking
 
     results = load(folder)
-    choice = picking.pick(results, within)
+    choice = picking.pick(results, within, max_error)
     if not confirm:
         return choice
     with _view() as view:
@@ -139,8 +150,8 @@ def pick(
 
 
 def export(
-    folder: str | Path,
-    trial: int,
+    folder: Folder,
+    trial: int | Pick,
     *,
     out: str | Path | None = None,
     retrain: bool = False,
@@ -148,11 +159,13 @@ def export(
 ) -> Path:
     """Write a trial's model as safetensors, ONNX and an MLflow model. `retrain` makes dropped weights again."""
     from archlab.exports import writing
+    from archlab.studies.picking import Pick
 
     results = load(folder)
-    destination = Path(out or results.folder / "exports" / f"trial-{trial}")
+    number = trial.trial if isinstance(trial, Pick) else int(trial)
+    destination = Path(out or results.folder / "exports" / f"trial-{number}")
     with _view() as view:
-        writing.export(results, trial, destination, retrain, address, view)
+        writing.export(results, number, destination, retrain, address, view)
     return destination
 
 
@@ -164,7 +177,7 @@ def load_model(path: str | Path, family: str | Callable[..., Any] | None = None)
 
 
 @contextmanager
-def ui(runs: str | Path = "runs", port: int | None = None) -> Iterator[dict[str, str]]:
+def ui(runs: Folder = "runs", port: int | None = None) -> Iterator[dict[str, str]]:
     """Serve MLflow's UI on loopback while the block runs. Yields each study's link, the latest first."""
     from archlab.studies.mlflow.ui import serving
 
@@ -235,7 +248,7 @@ def _command(study: Source, dir: str | Path | None, set: Overrides, small: bool,
     words = [
         "archlab",
         "run",
-        str(study),
+        os.fspath(study),
         *(["--dir", str(dir)] if dir else []),
         *(["--small"] if small else []),
     ]

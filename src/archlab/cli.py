@@ -27,6 +27,7 @@ Study = Annotated[str, Argument(help="A study file, a ready-made study's name, o
 Set = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting: search.trials=3.")
 ]
+Dir = Annotated[Path | None, Option(help="Where study folders go.  [default: runs]")]
 Small = Annotated[bool, Option("--small", help="Use the study's own laptop-sized settings.")]
 Address = Annotated[str | None, Option(help="Join this Ray cluster: HOST:PORT or auto.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
@@ -35,7 +36,7 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 @app.command()
 def run(
     study: Study,
-    dir: Annotated[Path | None, Option(help="Where study folders go.  [default: runs]")] = None,
+    dir: Dir = None,
     set: Set = None,
     small: Small = False,
     address: Address = None,
@@ -43,19 +44,21 @@ def run(
     """Run, resume or extend a study, and write its report."""
     results = archlab.run(study, dir=dir, set=set or (), small=small, address=address)
     printing.results(results)
-    printing.show(f"Report: {results.report}")
+    if not results.manifest.arms:
+        printing.next_step("Next", "pick", results.folder)
 
 
 @app.command()
 def plan(
     study: Study,
+    dir: Dir = None,
     set: Set = None,
     small: Small = False,
     time: Annotated[bool, Option("--time", help="Time a few steps, and estimate the whole.")] = False,
     as_json: Json = False,
 ) -> None:
     """Check a study and list what it would train."""
-    result = archlab.plan(study, set=set or (), small=small, time=time)
+    result = archlab.plan(study, dir=dir, set=set or (), small=small, time=time)
     _print_json(asdict(result)) if as_json else printing.plan(result)
 
 
@@ -98,17 +101,22 @@ def report(
 @app.command()
 def pick(
     folder: Path,
-    within: Annotated[float, Option(help="Points of error above the best model's.")] = 0.5,
+    within: Annotated[
+        float | None, Option(help="Points of error above the best model's.  [default: 0.5]")
+    ] = None,
+    max_error: Annotated[
+        float | None, Option(help="The most error, in percent, in place of --within.")
+    ] = None,
     confirm: Annotated[
-        bool, Option("--confirm", help="Retrain both, and test the claim on unseen images.")
+        bool, Option("--confirm", help="Retrain, and test the claim on unseen images.")
     ] = False,
     seeds: Annotated[int, Option(help="Fresh seeds for each model, with --confirm.")] = 5,
     address: Address = None,
     as_json: Json = False,
 ) -> None:
     """Name the smallest model that is nearly as good as the best."""
-    result = archlab.pick(folder, within, confirm=confirm, seeds=seeds, address=address)
-    _print_json(asdict(result)) if as_json else printing.pick(result, folder)
+    result = archlab.pick(folder, within, max_error=max_error, confirm=confirm, seeds=seeds, address=address)
+    _print_json(asdict(result)) if as_json else printing.pick(result)
 
 
 @app.command()
@@ -121,8 +129,7 @@ def export(
 ) -> None:
     """Write a trial's model as safetensors, ONNX and an MLflow model."""
     written = archlab.export(folder, trial, out=out, retrain=retrain, address=address)
-    printing.show(f"Wrote {written}: {', '.join(sorted(path.name for path in written.iterdir()))}")
-    printing.show(f"Next: archlab predict {written} IMAGE...")
+    printing.export(written)
 
 
 @app.command()
@@ -133,9 +140,8 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Classify images with an exported model."""
-    rows = archlab.load_model(model, family).predict(images).to_dict("records")
-    lines = (f"{row['path']}\t{row['label']}\t{row['probability']:.3f}" for row in rows)
-    _print_json(rows) if as_json else print(*lines, sep="\n")
+    table = archlab.load_model(model, family).predict(images)
+    _print_json(json.loads(table.to_json(orient="records"))) if as_json else printing.predictions(table)
 
 
 @app.command()
@@ -174,7 +180,7 @@ def init(
 ) -> None:
     """Write a commented study for your data."""
     file = archlab.init(source, out, ablation=ablation)
-    printing.show(f"Wrote {file}. Next: archlab plan {file} --time")
+    printing.next_step(f"Wrote {file}. Next", "plan", file, "--time")
 
 
 @app.command("list")

@@ -8,7 +8,13 @@ from difflib import get_close_matches
 Key = str | int
 
 
-class InputError(ValueError):
+class _Explained(Exception):
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this in place of a traceback."""
+        return [f"{type(self).__name__}: {self}"]
+
+
+class InputError(_Explained, ValueError):
     """Bad input. `where` is the path of keys to the value at fault, and `origin` its file and line."""
 
     def __init__(self, message: str, *where: Key, origin: str = "") -> None:
@@ -21,7 +27,7 @@ class InputError(ValueError):
         return redact(": ".join(filter(None, [self.origin, dotted(self.where), self.message])))
 
 
-class StudyError(RuntimeError):
+class StudyError(_Explained, RuntimeError):
     """A study that could not go on, although its input was valid."""
 
 

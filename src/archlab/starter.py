@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 from pathlib import Path
 
 from archlab import data
@@ -14,13 +15,13 @@ name: {name}
 data:                       # {classes} classes, read as {shape}
   source: {source}
   flip: {flip:<5}               # true if a mirrored image keeps its label; false for text and digits
-  # image_size: 32          # smaller images train much faster
+{splits}  # image_size: 32          # smaller images train much faster
   # train_size: 5000        # train on a part of the data
-  # val_size: 0.1           # set aside from the training data, unless the source has its own
 
 trainer:
   recipe: {recipe:<4}              # `archlab list` shows the others
   epochs: 30
+  batch_size: {batch_size}
 
 """
 _SEARCH = """\
@@ -35,7 +36,8 @@ space:                      # a list is a choice, {min, max} a range, one value 
   - {family: densenet, depth: [16, 28, 40], growth_rate: [6, 12, 24], bottleneck: true}
 
 search:
-  trials: 30                # raise it later, and the study goes on where it stopped
+  trials: 30                # it stops at whichever comes first;
+  hours: 1                  # raise them later, and it goes on where it stopped
   max_params: 2M
 """
 _ABLATION = """\
@@ -51,6 +53,9 @@ ablation:
   margin: 0.5               # points of error within which an arm counts as equivalent
 """
 
+ENOUGH_IMAGES = 5000  # to measure an error to about half a point
+LEAST_STEPS = 15  # in an epoch
+
 
 def write(source: str | Path, file: Path, ablation: bool) -> Path:
     written = data.DataSpec.parse({"source": str(source)})
@@ -61,7 +66,7 @@ def write(source: str | Path, file: Path, ablation: bool) -> Path:
     if relative and place in data.KNOWN:
         place = f"./{place}"
     head = _HEAD.format(
-        file=file.name,
+        file=shlex.quote(file.name),
         name=json.dumps(
             f"{Path(spec.source).stem[:80]}-{'ablation' if ablation else 'search'}", ensure_ascii=False
         ),
@@ -70,9 +75,25 @@ def write(source: str | Path, file: Path, ablation: bool) -> Path:
         source=json.dumps(place, ensure_ascii=False),
         flip=str(spec.flips).lower(),
         recipe="sgd" if ablation else "fast",
+        **(
+            {"splits": "", "batch_size": 128}
+            if spec.source in data.KNOWN
+            else _fitted(data.count(spec), classes)
+        ),
     )
     try:
         file.write_text(head + (_ABLATION if ablation else _SEARCH), "utf-8")
     except OSError as error:
         raise InputError(f"{file} can't be written: {error.strerror}") from None
     return file
+
+
+def _fitted(counts: dict[str, int], classes: int) -> dict[str, object]:
+    """A fifth of a small set for each split that it lacks, and batches that leave an epoch enough steps."""
+    each = min(ENOUGH_IMAGES, counts["train"] // 5, (counts["train"] - classes) // 2)
+    purposes = {"val": "models are chosen on these", "test": "these check the choice"}
+    lacking = [split for split in purposes if not counts[split] and each]
+    lines = (f"  {f'{split}_size: {each}':<26}# images set aside; {purposes[split]}\n" for split in lacking)
+    left = counts["train"] - each * len(lacking)
+    batch_size = next((size for size in (128, 64, 32) if left >= LEAST_STEPS * size), 16)
+    return {"splits": "".join(lines), "batch_size": batch_size}

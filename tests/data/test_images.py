@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from archlab.data import load_image
 from archlab.data.images import read_shape
@@ -67,3 +67,14 @@ def test_a_giant_image_is_refused_from_its_header(tmp_path):
     (tmp_path / "a.pgm").write_bytes(b"P5 50000 50000 255 ")
     with pytest.raises(InputError, match="exceeds limit"):
         load_image(tmp_path / "a.pgm", (1, 4, 4))
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("size", [(201, 149), (101, 77), (257, 515)])
+def test_a_jpeg_decoded_at_a_reduced_scale_is_not_shifted(tmp_path, size, orientation):
+    waves = np.add.outer(np.sin(np.linspace(0, 15, size[1])), np.sin(np.linspace(0, 20, size[0])))
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    Image.fromarray((128 + 60 * waves).astype(np.uint8)).save(tmp_path / "a.jpg", exif=exif, quality=95)
+    whole = ImageOps.fit(ImageOps.exif_transpose(Image.open(tmp_path / "a.jpg")), (16, 12), Image.BICUBIC)
+    assert np.abs(load_image(tmp_path / "a.jpg", (1, 12, 16))[..., 0] - np.array(whole, int)).max() <= 5

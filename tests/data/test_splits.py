@@ -35,6 +35,18 @@ def test_validation_is_an_exact_and_proportional_part(sizes, fraction, seed):
 
 
 @quick
+@given(st.lists(st.integers(20, 80), min_size=2, max_size=5), seeds, st.sampled_from([0, 0.2]))
+def test_a_test_split_is_set_aside_with_its_copies_where_the_source_has_none(sizes, seed, val_size):
+    labels = np.repeat(labelled(sizes), 2)
+    groups = np.arange(len(labels)) // 2
+    train, val, test = run(labels, groups=groups, test_size=0.2, val_size=val_size, seed=seed)
+    assert sorted([*train, *val, *test]) == list(range(len(labels)))
+    assert 0 <= round(0.2 * len(labels)) - len(test) <= len(sizes)
+    assert not set(groups[test]) & set(groups[[*train, *val]])
+    assert test.tolist() == run(labels, groups=groups, test_size=0.2, seed=seed)[2].tolist()
+
+
+@quick
 @given(class_sizes, st.data(), seeds)
 def test_train_size_keeps_every_class_and_leaves_validation_alone(sizes, data, seed):
     labels = labelled(sizes)
@@ -97,7 +109,7 @@ def test_the_sources_own_splits_are_kept_apart(settings, sizes):
         ({"train_size": 95}, "train_size: 95 .* use 10 to 90"),
         ({"train_size": 5}, "train_size: 5 .* use 10 to 90"),
         ({"val_size": 1.0}, "val_size: 1.0 .* at most 90"),
-        ({"test_size": 10}, "test_size: the source has no such split"),
+        ({"test_size": 10_000}, "test_size: 10000 asks for"),
         ({"val_size": 10, "groups": np.arange(100) % 50}, "val_size: 10 is too little"),
     ],
 )

@@ -3,6 +3,8 @@
 import base64
 import json
 import os
+import re
+import shlex
 import subprocess
 import sys
 import urllib.request
@@ -16,10 +18,12 @@ from sklearn.datasets import load_digits
 
 import archlab
 from archlab import InputError
+from archlab.data import DataSpec
 from archlab.exports.model import onnx_function
 from archlab.studies.mlflow import ui
 from tests.helpers import cli, free_port, wait_for
 
+ROOT = Path(__file__).parents[2]
 SPACE = {"family": "wrn", "depth": 10, "k": [0.25, 0.5, 0.55], "trainer.lr": [0.1]}
 
 
@@ -39,7 +43,12 @@ def photos(tmp_path_factory):
 
 def study(photos, **more):
     data = {"source": photos, "image_size": 10, "cache_size": 12, "val_size": 100}
-    return {"name": "s", "data": data, "trainer": {"epochs": 4, "batch_size": 16}, "space": SPACE} | more
+    return {
+        "name": "my study",
+        "data": data,
+        "trainer": {"epochs": 4, "batch_size": 16},
+        "space": SPACE,
+    } | more
 
 
 def error_on(predictions):
@@ -54,7 +63,6 @@ def test_pick_export_predict_and_serve(inline, runs, photos):
         *front["trial"].iloc[[0, -1]],
         "unconfirmed",
     )
-    assert "Unconfirmed" in cli("pick", results.folder, "--within", 100)[1]
 
     log = (results.folder / "record.jsonl").read_bytes()
     checked = archlab.pick(results.folder, within=100, confirm=True, seeds=2)
@@ -65,7 +73,15 @@ def test_pick_export_predict_and_serve(inline, runs, photos):
     assert [event["seed"] for event in fresh if event["event"] == "trial"] == [1, 1, 2, 2]
     assert checked.confirmation.difference == pytest.approx(np.mean(errors[0::2]) - np.mean(errors[1::2]))
     assert (checked.verdict, checked.confirmation.images) == ("shown", 175)
-    assert "Verdict: shown" in cli("pick", results.folder, "--within", 100, "--confirm", "--seeds", 2)[1]
+    output = cli("pick", results.folder, "--within", 100, "--confirm", "--seeds", 2)[1]
+    assert "Verdict: shown" in output
+    assert shlex.split(output.splitlines()[-1])[-3] == str(results.folder)
+    assert archlab.pick(results, within=100) == checked
+    ceiling = archlab.pick(results, max_error=100)
+    assert (ceiling.trial, ceiling.verdict) == (choice.trial, "shown")
+    assert ceiling.confirmation.error == pytest.approx(np.mean(errors[0::2]))
+    with pytest.raises(archlab.StudyError, match="the best has"):
+        archlab.pick(results, max_error=0)
     assert (results.folder / "record.jsonl").read_bytes() == log
 
     export = archlab.export(results.folder, choice.best["trial"])
@@ -81,7 +97,27 @@ def test_pick_export_predict_and_serve(inline, runs, photos):
     assert not [path for path in export.rglob("*") if path.suffix in (".pkl", ".pt", ".pth")]
     assert "archlab" not in (export / "mlflow" / "requirements.txt").read_text()
     with pytest.raises(InputError, match="already exists"):
-        archlab.export(results.folder, choice.best["trial"])
+        archlab.export(results, choice, out=export)
+    assert len({path.stat().st_mode for path in export.glob("model.*")}) == 1
+    assert str(ROOT).encode() not in (export / "model.onnx").read_bytes()
+
+    model, dataset = archlab.load_model(export), archlab.data.prepare(DataSpec.parse(study(photos)["data"]))
+    truth = dataset.labels[dataset.val]
+    wrong = model.predict(dataset.images[dataset.val])["class_index"] != truth
+    by_class = 100 * wrong.groupby(truth).mean()
+    assert list(choice.best["class_errors"].values()) == pytest.approx(list(by_class), abs=0.01)
+    assert front["val_balanced_error"].iloc[-1] == pytest.approx(by_class.mean())
+
+    mixed = model.predict([files[0], export / "model.json", files[1]])
+    assert list(mixed["label"].iloc[::2]) == [row["label"] for row in predictions[:21:20]]
+    assert list(mixed["problem"].notna()) == list(mixed["label"].isna()) == [False, True, False]
+
+    page = (ROOT / "docs" / "decisions.md").read_text("utf-8")
+    [_, example] = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    example = example.replace("runs/NAME/exports/trial-7", str(export)).replace("photo.jpg", files[1])
+    exec(example, names := {})
+    assert names["label"] == predictions[20]["label"]
+    np.testing.assert_allclose(names["probabilities"], expected[1:2], atol=1e-4)
 
     port = free_port()
     command = [
@@ -123,13 +159,14 @@ def test_pick_export_predict_and_serve(inline, runs, photos):
 
 
 def test_dropped_weights_are_made_again_and_an_own_family_needs_no_code(inline, runs, photos):
-    family = f"{Path(__file__).parents[2] / 'examples' / 'own_family' / 'separable.py'}:separable_net"
+    family = f"{ROOT / 'examples' / 'own_family' / 'separable.py'}:separable_net"
     space = {"family": family, "width": 16, "trainer.lr": [0.1, 0.01], "trainer.normalize": "zca"}
     results = archlab.run(study(photos, space=space), dir=runs)
     [beaten] = results.trials[~results.trials["trial"].isin(results.front["trial"])].itertuples()
     with pytest.raises(InputError, match="weights were dropped; add --retrain"):
         archlab.export(results.folder, beaten.trial)
     export = archlab.export(results.folder, beaten.trial, retrain=True)
+    assert archlab.export(results, beaten.trial) == export  # the same one is written again
     for model in (archlab.load_model(export), archlab.load_model(export, family)):
         assert error_on(model.predict(photos / "test").to_dict("records")) == pytest.approx(beaten.test_error)
     with pytest.raises(InputError, match="not an image"):

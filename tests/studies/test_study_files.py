@@ -1,9 +1,11 @@
+import numpy as np
 import pytest
 
 import archlab
-from archlab import InputError, catalog
+from archlab import InputError, catalog, data, yamlfile
 from archlab.studies import reading
 from archlab.studies.study import resolve
+from tests.helpers import search
 
 STUDY = """\
 name: width-or-depth
@@ -139,3 +141,27 @@ def test_init_writes_a_study_that_plans(tmp_path, ablation):
     assert archlab.plan(file).kind == ("ablation" if ablation else "search")
     with pytest.raises(InputError, match="already exists"):
         archlab.init("digits", file)
+
+
+@pytest.mark.parametrize(
+    ("images", "each", "batch"), [(10, 2, 16), (600, 120, 16), (2000, 400, 64), (40_000, 5000, 128)]
+)
+def test_init_fits_the_splits_and_the_batch_to_the_data(tmp_path, images, each, batch):
+    pixels = np.random.default_rng(0).integers(0, 256, (images, 4, 4), dtype=np.uint8)
+    np.savez(tmp_path / "it's mine.npz", x=pixels, y=np.arange(images) % 2)
+    study = yamlfile.read(archlab.init(tmp_path / "it's mine.npz", tmp_path / "study.yaml")).data
+    dataset = data.prepare(data.DataSpec.parse(study["data"]))
+    assert (len(dataset.val), len(dataset.test), study["trainer"]["batch_size"]) == (each, each, batch)
+
+
+def test_plan_counts_what_an_earlier_run_left_and_says_what_run_would_refuse(simulated, runs):
+    archlab.run(search(trials=3), dir=runs)
+    assert archlab.plan(search(trials=5), dir=runs).ended == 3
+    changed = archlab.plan(search(), dir=runs, set={"trainer.epochs": 9})
+    assert changed.ended == 0
+    assert "would not go on" in changed.notes[-1] and "trainer.epochs" in changed.notes[-1]
+
+
+def test_a_key_outside_its_section_is_pointed_to_it():
+    with pytest.raises(InputError, match=r"did you mean data\.image_size"):
+        archlab.plan("quickstart", set=["image_size=16"])

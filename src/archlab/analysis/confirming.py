@@ -14,6 +14,7 @@ from archlab.analysis.power import POWER
 @dataclass(frozen=True)
 class Confirmation:
     verdict: Literal["shown", "not shown", "too little data"]
+    error: float  # the pick's, over all seeds and images
     difference: float  # the pick's error less the best's, in points
     upper: float  # its one-sided 95% bound
     seeds: int
@@ -36,8 +37,9 @@ def confirm(pick: np.ndarray, best: np.ndarray, within: float) -> Confirmation:
     seed_variances = [float((100 * runs.mean(1)).var(ddof=1)) for runs in (pick, best)]
     se, df = welch([image_variance, *seed_variances], [images, seeds, seeds])
     upper = difference + float(stats.t.ppf(1 - ALPHA, df)) * se
+    found = 100 * float(pick.mean()), difference, upper, seeds, images
     if upper <= within or difference >= within:
-        return Confirmation("shown" if upper <= within else "not shown", difference, upper, seeds, images)
+        return Confirmation("shown" if upper <= within else "not shown", *found)
     allowed = ((within - difference) / stats.t.ppf([1 - ALPHA, POWER], df).sum()) ** 2
     from_images, from_seeds = image_variance / images, sum(seed_variances) / seeds
     # More seeds are cheap and more images are not, so ask for images only if seeds alone can't do it.
@@ -46,4 +48,4 @@ def confirm(pick: np.ndarray, best: np.ndarray, within: float) -> Confirmation:
         seeds + (for_images == from_images), math.ceil(seeds * from_seeds / (allowed - for_images))
     )
     images_needed = math.ceil(round(images * from_images / for_images, 6))
-    return Confirmation("too little data", difference, upper, seeds, images, seeds_needed, images_needed)
+    return Confirmation("too little data", *found, seeds_needed, images_needed)

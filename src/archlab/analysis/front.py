@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+TIE = 1e-9  # errors are ratios of counts, so equal ones may differ in the last digit
+
 
 def front(sizes: Sequence[float], errors: Sequence[float]) -> list[int]:
     """Positions of the points that no other beats, smallest first. Of exact ties, the first stands."""
@@ -22,7 +24,7 @@ def standard_error(error: float, images: int) -> float:
 
 def smallest_within(sizes: Sequence[float], errors: Sequence[float], points: float) -> int:
     """The position of the smallest point whose error is within `points` of the lowest."""
-    limit = min(errors) + points + 1e-9  # errors are ratios of counts, so a tie may be off in the last digit
+    limit = min(errors) + points + TIE
     return next(index for index in front(sizes, errors) if errors[index] <= limit)
 
 

@@ -37,7 +37,7 @@ class LiveView:
         limits = budget(conductor.schedule.total, conductor.study.spec.search.hours)
         before = f", {len(self.over)} ended" if self.over else ""
         self.note(f"{manifest.name}: {limits}{before}; recipe {trainer['recipe']}")
-        if self.console.is_terminal and not self.console.is_jupyter:
+        if self.console.is_terminal:
             self.live = Live(
                 console=self.console, get_renderable=self._panel, refresh_per_second=2, transient=True
             )
@@ -55,14 +55,14 @@ class LiveView:
             return
         error = trial.result.get("test_error") if self.metric == "test_error" else trial.last("val_error")
         outcome = {
-            "complete": f"{fixed(error)}% error",
+            "complete": f"{fixed(error)}% {self.metric.replace('_', ' ')}",
             "pruned": f"pruned at epoch {trial.epochs} with {fixed(error)}%",
             "diverged": f"diverged in epoch {trial.epochs}",
             "failed": f"failed: {trial.result.get('error')}",
         }[trial.state]
         leads = ", on the front" if trial in self.conductor.shelf.front else ""
         self.note(
-            f"[{self._count('/')}] trial {trial.number} {_name(trial)} "
+            f"[{self._count('/')}] {'' if trial.arm else f'trial {trial.number} '}{_name(trial)} "
             f"({count(trial.params)}): {outcome}{again}{leads}{self._time_left()}"
         )
 

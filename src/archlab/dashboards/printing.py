@@ -1,16 +1,21 @@
 """What the commands print."""
 
-from collections.abc import Iterable, Iterator
+import shlex
+import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 from rich.text import Text
 
-from archlab.dashboards.formats import SIZES, budget, count, duration, fixed, plural, trainer_words
+from archlab.dashboards import notebook
+from archlab.dashboards.formats import budget, count, duration, plural, trainer_words
 from archlab.dashboards.table import Table
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from archlab.studies.picking import Pick
     from archlab.studies.planning import Plan
     from archlab.studies.results import Results
@@ -20,7 +25,9 @@ _SPARE = ("Median", "MACs", "Model", "Convs", "p (Holm)", "Train error %", "Publ
 
 
 def console(**options: Any) -> Console:
-    """Piped output has no width to fit, so tables are not folded there."""
+    """Piped output has no width to fit, so tables are not folded there. A notebook gets one plain stream."""
+    if hasattr(notebook.shell(), "kernel"):
+        options |= {"force_jupyter": False, "force_terminal": False, "stderr": False}
     return Console(width=None if Console(**options).is_terminal else 400, **options)
 
 
@@ -35,7 +42,7 @@ def show(*parts: str | Table | Iterable[str]) -> None:
 
 
 def results(results: "Results") -> None:
-    from archlab.dashboards import search_view
+    from archlab.dashboards import class_view, search_view
 
     show(f"{results.manifest.name}: {search_view.setup(results)}", search_view.progress(results))
     if results.manifest.arms:
@@ -50,8 +57,10 @@ def results(results: "Results") -> None:
             show(ablation_view.effect_table(results), ablation_view.EFFECTS)
     elif len(results.front):
         front = search_view.points(results).loc[results.front["trial"]]
-        noise = search_view.noise(front, results.manifest.data["counts"]["val"])
-        show("The Pareto front:", _fitted(search_view.front_table(front)), noise)
+        show("The Pareto front:", _fitted(search_view.front_table(front)), search_view.noise(front, results))
+        show(class_view.warnings("The best model", results.class_errors(front["trial"].iloc[-1])))
+    if results.report.exists():
+        show(f"Report: {results.report}")
 
 
 def _fitted(table: Table) -> Table:
@@ -63,34 +72,33 @@ def _fitted(table: Table) -> Table:
     return Table(columns, table.left)
 
 
-def pick(pick: "Pick", folder: Path) -> None:
-    models = {"Pick": pick.chosen, "Best": pick.best}
-    columns = {"": list(models), "Trial": [str(m["trial"]) for m in models.values()]}
-    columns["Model"] = [f"{m['model']} {trainer_words(m['knobs'])}".strip() for m in models.values()]
-    for size in ("params", "macs", pick.by):
-        columns[SIZES[size].heading] = [SIZES[size].text(model[size]) for model in models.values()]
-    columns["Val error %"] = [fixed(model["val_error"]) for model in models.values()]
-    show(
-        f"The smallest model, by {pick.by}, within {pick.within:g} points of the best:",
-        Table(columns, ["", "Model"]),
+def pick(pick: "Pick") -> None:
+    from archlab.dashboards import pick_view
+
+    show(pick_view.question(pick), pick_view.table(pick), pick_view.grounds(pick))
+    lead = "To ship it" if pick.verdict in ("shown", "unconfirmed") else "To export it all the same"
+    next_step(lead, "export", pick.folder, "--trial", pick.trial)
+
+
+def export(folder: Path) -> None:
+    files = sorted(folder.iterdir())
+    names = (
+        f"{file.name} ({count(file.stat().st_size)}B)" if file.is_file() else file.name for file in files
     )
-    show(_grounds(pick), f"To ship it: archlab export {folder} --trial {pick.chosen['trial']}")
+    show(f"Wrote {folder}: {', '.join(names)}")
+    next_step("Next", "predict", folder, "IMAGE...")
 
 
-def _grounds(pick: "Pick") -> Iterator[str]:
-    if pick.verdict == "unconfirmed":
-        yield "Unconfirmed: each error is one run's, and the best of many is partly luck. --confirm tests the claim."
-    elif pick.diverged:
-        yield f"Verdict: not shown. {plural(pick.diverged, 'fresh run')} diverged."
-    elif (test := pick.confirmation) is None:
-        yield "Verdict: shown. The pick is the best model itself, so there is nothing to compare."
-    else:
-        yield (
-            f"Verdict: {test.verdict}. Over {test.seeds} fresh seeds and {test.images:,} test images, the pick's error "
-            f"less the best's is {test.difference:+.2f} points, and at most {test.upper:+.2f} (95%)."
-        )
-        if test.seeds_needed:
-            yield f"At that difference, {test.seeds_needed:,} seeds and {test.images_needed:,} images would do."
+def predictions(table: "pd.DataFrame") -> None:
+    for row in table.itertuples():
+        if isinstance(row.problem, str):
+            print(f"Skipped {row.problem}", file=sys.stderr)
+        else:
+            print(f"{row.path}\t{row.label}\t{row.probability:.3f}")
+
+
+def next_step(lead: str, *words: object) -> None:
+    show(f"{lead}: {shlex.join(['archlab', *map(str, words)])}")
 
 
 def plan(plan: "Plan") -> None:
@@ -100,6 +108,8 @@ def plan(plan: "Plan") -> None:
         f"in {plan.classes} classes; recipe {plan.recipe}, {plural(plan.epochs, 'epoch')}."
     )
     rows = plan.candidates
+    if plan.ended:
+        show(f"{plural(plan.ended, 'trial')} of an earlier run will be kept.")
     if plan.kind == "search":
         size = "continuous ranges" if plan.combinations is None else f"{plan.combinations:,.0f} combinations"
         drawn = len(rows) + sum(reason["count"] for reason in plan.left_out.values())
@@ -156,6 +166,12 @@ def audit(report: dict[str, Any]) -> None:
         Table(columns, left=["Class"]),
         report["notes"],
     )
+    if report["copies"]:
+        show(
+            f"{plural(report['copies'], 'image')} with the same pixels as another; a split keeps copies together"
+        )
+    if "test" not in counts:
+        show("There is no test split; data.test_size sets one aside, and `archlab init` writes that")
 
 
 def ready_made(kinds: dict[str, dict[str, str]]) -> None:

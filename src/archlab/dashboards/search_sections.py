@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import pandas as pd
 
 from archlab.analysis.knobs import knob_effects
+from archlab.dashboards import class_view, search_view, style
 from archlab.dashboards import search_figures as figures
-from archlab.dashboards import search_view, style
 from archlab.dashboards.formats import SIZES, p_value
 from archlab.dashboards.page import Figure, Section
 from archlab.dashboards.table import Table
@@ -56,7 +56,7 @@ def shared_front(studies: list[Results], name: str = "front") -> Iterator[Sectio
     yield Section(
         "",
         cards=list(search_view.answers(front, size, several)),
-        lines=[search_view.noise(front, images), *caveats],
+        lines=[search_view.noise(front, studies[0]), *caveats],
     )
     yield Section("Error against size", figures=[Figure.of(name, caption, views)])
     yield Section("The Pareto front", table=search_view.front_table(front, several))
@@ -68,6 +68,7 @@ def details(results: Results) -> Iterator[Section]:
     if runs.empty:
         return
     size = results.manifest.size_objective or "params"
+    yield from _classes(results, figures.members(points, size), size)
     caption = f"Heavy lines are the front's. A cross marks where a trial was pruned. {style.ERROR_SCALE}"
     caption += " An even sample of the trials is shown." * (
         len(points) >= figures.MOST_CURVES or len(results.front) >= figures.MOST_LABELS
@@ -96,6 +97,14 @@ def details(results: Results) -> Iterator[Section]:
         else []
     )
     yield Section("Errors by family", figures=[chart], lines=[*warnings, *bias])
+
+
+def _classes(results: Results, front: pd.DataFrame, size: str) -> Iterator[Section]:
+    answers = front.iloc[list(search_view.answering(front, size))]
+    models = {f"Trial {number}": results.class_errors(number) for number in answers["trial"]}
+    if all(models.values()):
+        lines = [line for title, errors in models.items() for line in class_view.warnings(title, errors)]
+        yield Section("Errors by class", table=class_view.table(models), lines=lines)
 
 
 def _pruned_by_error(results: Results) -> bool:

@@ -56,26 +56,30 @@ def front_table(front: pd.DataFrame, with_study: bool = False) -> Table:
     return Table(columns, left=["Study", "Model"], keys=keys)
 
 
-def answers(front: pd.DataFrame, size: str, with_study: bool = False) -> Iterator[Card]:
+def answering(front: pd.DataFrame, size: str) -> dict[int, list[str]]:
+    """The positions of the members that answer a question, the best first, each with its titles."""
     sizes, errors = list(front[size]), list(front["val_error"])
-    best = smallest_within(sizes, errors, 0)
     chosen = {
-        "best": best,
+        "best": smallest_within(sizes, errors, 0),
         "smallest within 0.5 points": smallest_within(sizes, errors, 0.5),
         "smallest within 1 point": smallest_within(sizes, errors, 1),
         "knee of the front": knee(sizes, errors),
     }
+    return {
+        at: [title for title in chosen if chosen[title] == at] for at in chosen.values() if at is not None
+    }
+
+
+def answers(front: pd.DataFrame, size: str, with_study: bool = False) -> Iterator[Card]:
     *_, unit, text = SIZES[size]
-    for index in dict.fromkeys(chosen.values()):
-        if index is not None:
-            title = ", and ".join(title for title in chosen if chosen[title] == index).capitalize()
-            row = front.iloc[index]
-            share = "" if index == best else f" (best: {text(sizes[best])})"
-            place = f"{row['study']}, trial" if with_study else "Trial"
-            facts = (
-                f"{fixed(row['val_error'])}% error\n{text(row[size])} {unit}{share}\n{place} {row['trial']}"
-            )
-            yield Card(title, row["model"], facts)
+    for position, titles in answering(front, size).items():
+        row = front.iloc[position]
+        share = "" if "best" in titles else f" (best: {text(front[size].iloc[-1])})"
+        place = f"{row['study']}, trial" if with_study else "Trial"
+        facts = [f"{fixed(row['val_error'])}% validation error", f"{text(row[size])} {unit}{share}"]
+        yield Card(
+            ", and ".join(titles).capitalize(), row["model"], "\n".join([*facts, f"{place} {row['trial']}"])
+        )
 
 
 def setup(results: Results) -> str:
@@ -125,9 +129,11 @@ def progress(results: Results) -> str:
     return text
 
 
-def noise(front: pd.DataFrame, images: int) -> str:
-    error = standard_error(front["val_error"].min(), images)
+def noise(front: pd.DataFrame, results: Results) -> str:
+    images = results.manifest.data["counts"]
+    error = standard_error(front["val_error"].min(), images["val"])
+    test = "; archlab pick --confirm tests a choice. Test error chose nothing" * bool(images["test"])
     return (
-        f"Each model is one run, chosen on {images:,} validation images (standard error {error:.2f} points at the "
-        "best), so close neighbours may swap places; archlab pick --confirm tests a choice. Test error chose nothing."
+        f"Each model is one run, chosen on {images['val']:,} validation images (standard error {error:.2f} points "
+        f"at the best), so close neighbours may swap places{test}."
     )

@@ -15,7 +15,7 @@ from filelock import FileLock
 
 from archlab.errors import InputError
 
-_FORMAT = 1  # raise it when the same source would give other pixels, labels or records
+_FORMAT = 2  # raise it when the same source would give other pixels, labels or records
 
 
 def cache_dir() -> Path:

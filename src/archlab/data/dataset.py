@@ -53,6 +53,12 @@ def peek(spec: DataSpec) -> tuple[Shape, int]:
     return shapes(outline, spec.image_size, spec.cache_size)[0], outline.classes
 
 
+def count(spec: DataSpec) -> dict[str, int]:
+    """The images in each of the source's own splits, without decoding them."""
+    origins = open_source(spec, _silent).read().origins
+    return dict(zip(SPLITS, np.bincount(origins, minlength=len(SPLITS)).tolist(), strict=True))
+
+
 def prepare(spec: DataSpec, progress: Progress = _silent) -> Dataset:
     """Decode the source unless it is cached, and split it."""
     source = open_source(spec, progress)
@@ -75,6 +81,7 @@ def prepare(spec: DataSpec, progress: Progress = _silent) -> Dataset:
             *notes.on_source(source, store),
             *notes.on_size(spec, source.outline, shape),
             *notes.on_validation(spec, store, len(val)),
+            *notes.on_balance(store, train),
             *notes.on_classes(store, (train, val, test)),
         ),
     )
@@ -105,6 +112,7 @@ def audit(source: str | Path | DataSpec, progress: Progress = _silent) -> dict[s
         "notes": [
             *notes.on_source(opened, store),
             *notes.on_size(spec, opened.outline, shape),
+            *notes.on_balance(store, indices[0]),
             *notes.on_classes(store, indices),
         ],
     }

@@ -11,7 +11,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from archlab.data.geometry import Shape
 from archlab.errors import InputError
 
-Picture = str | os.PathLike[str] | IO[bytes] | np.ndarray  # a file, or height x width x channels of uint8
+Picture = str | os.PathLike[str] | IO[bytes] | Image.Image | np.ndarray  # an array is H x W x C of uint8
 
 _SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".jp2"),
@@ -31,24 +31,30 @@ def load_image(picture: Picture, shape: Shape) -> np.ndarray:
     Returns H x W x C of uint8, as the cache holds it. Raises `InputError` for an unreadable file.
     """
     channels, height, width = shape
+    if isinstance(picture, Image.Image):
+        return _fit(picture, shape)
     if isinstance(picture, np.ndarray):
         if picture.shape == (height, width, channels):
             return picture
         return _fit(Image.fromarray(picture[..., 0] if picture.shape[2] == 1 else picture), shape)
     with _opened(picture) as image:
-        image.draft(None, (2 * max(height, width),) * 2)  # a large JPEG decodes faster at a reduced scale
-        ImageOps.exif_transpose(image, in_place=True)
-        return _fit(_opaque(_eight_bit(image)), shape)
+        # A large JPEG decodes faster at a reduced scale, where its last row and column may be partial ones.
+        if (reduced := image.draft(None, (2 * max(height, width),) * 2)) and reduced[1][2:] != image.size:
+            size = (height, width) if _on_its_side(image) else (width, height)
+            image = _cover(image, size, reduced[1][2:])
+        return _fit(image, shape)
 
 
 def read_shape(path: str) -> Shape:
     """A file's upright shape, from its header."""
     with _opened(path) as image:
-        width, height = image.size
-        # Asking a PNG for EXIF that is not in its header would decode it. A TIFF's size is already upright.
-        if "exif" in image.info and image.getexif().get(0x0112) in (5, 6, 7, 8):
-            width, height = height, width
+        width, height = image.size[::-1] if _on_its_side(image) else image.size
         return 1 if Image.getmodebase(image.mode) == "L" else 3, height, width
+
+
+def _on_its_side(image: Image.Image) -> bool:
+    """Asking a PNG for EXIF that is not in its header would decode it. A TIFF's size is already upright."""
+    return "exif" in image.info and image.getexif().get(0x0112) in (5, 6, 7, 8)
 
 
 @contextmanager
@@ -85,9 +91,16 @@ def _opaque(image: Image.Image) -> Image.Image:
     return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
 
 
+def _cover(image: Image.Image, size: tuple[int, int], extent: tuple[float, float]) -> Image.Image:
+    """As `ImageOps.fit`, of an image whose true extent ends inside its last pixels."""
+    zoom = min(whole / side for whole, side in zip(extent, size, strict=True))
+    left, top = (max(0, whole - zoom * side) / 2 for whole, side in zip(extent, size, strict=True))
+    return image.resize(size, Image.Resampling.BICUBIC, (left, top, extent[0] - left, extent[1] - top))
+
+
 def _fit(image: Image.Image, shape: Shape) -> np.ndarray:
     channels, height, width = shape
-    image = image.convert("L" if channels == 1 else "RGB")
+    image = _opaque(_eight_bit(ImageOps.exif_transpose(image))).convert("L" if channels == 1 else "RGB")
     if image.size != (width, height):
         image = ImageOps.fit(image, (width, height), Image.Resampling.BICUBIC)
     return np.array(image).reshape(height, width, channels)

@@ -10,6 +10,8 @@ from archlab.data.spec import DataSpec
 from archlab.data.splits import SPLITS, VAL
 from archlab.data.store import Store
 
+UNEVEN = 5  # the largest class over the smallest
+
 
 def on_source(source: Source, store: Store) -> Iterator[str]:
     yield from source.notes
@@ -39,6 +41,16 @@ def on_validation(spec: DataSpec, store: Store, held: int) -> Iterator[str]:
         yield f"val_size keeps {held:,} of the source's own {own:,} validation images"
     elif isinstance(spec.val_size, int) and held < spec.val_size:
         yield f"Validation has {held:,} images, not {spec.val_size:,}, because copies stay together"
+
+
+def on_balance(store: Store, rows: np.ndarray) -> Iterator[str]:
+    counts = np.bincount(store.array("labels")[rows])
+    if counts.max() >= UNEVEN * counts[counts > 0].min():
+        share = counts.max() / len(rows)
+        yield (
+            f"The classes are uneven: always answering {store.classes[counts.argmax()]} gives {1 - share:.0%} error. "
+            "Errors count every image alike, so check those by class before you rely on a model"
+        )
 
 
 def on_classes(store: Store, indices: Sequence[np.ndarray]) -> Iterator[str]:

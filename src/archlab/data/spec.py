@@ -61,7 +61,7 @@ class DataSpec(Spec):
     val_size: Amount | None = None
     """Validation images: a count, a fraction, or 0 for none. Default: the source's own, else 10%."""
     test_size: Amount | None = None
-    """Images kept of the source's test split: a count, a fraction, or 0 for none. Default: all."""
+    """Test images: so many of the source's own, or else set aside from training. Default: the source's own."""
     image_size: Annotated[int | str, BeforeValidator(_image_size)] | None = None
     """The network's input: a side, or HEIGHTxWIDTH. Default: the images' own size if they are small."""
     cache_size: Annotated[Int, Field(gt=0, le=MAX_SIDE)] | None = None

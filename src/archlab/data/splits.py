@@ -20,19 +20,24 @@ def split(
     `origins` is each image's split in the source, and identical images share a number in `groups`.
     """
     train, val, test = (np.flatnonzero(origins == origin) for origin in (TRAIN, VAL, TEST))
+    own_test = test
+    with under("test_size"):
+        if len(test) or not spec.test_size:
+            test = cut(test, labels, spec.test_size, spec.seed)
+        else:
+            test = hold_out(train, labels, groups, spec.test_size, f"test {spec.seed}", last=groups[val])
+            train = np.setdiff1d(train, test, assume_unique=True)
     with under("val_size"):
         if spec.val_size == 0:
-            train, val = np.flatnonzero(origins != TEST), val[:0]
+            train, val = np.union1d(train, val), val[:0]
         elif len(val):
             val = cut(val, labels, spec.val_size, spec.seed)
         else:
             amount = spec.val_size or DEFAULT_VAL_SIZE
-            val = hold_out(train, labels, groups, amount, spec.seed, last=groups[test])
+            val = hold_out(train, labels, groups, amount, spec.seed, last=groups[own_test])
             train = np.setdiff1d(train, val, assume_unique=True)
     with under("train_size"):
         train = cut(train, labels, spec.train_size, spec.seed)
-    with under("test_size"):
-        test = cut(test, labels, spec.test_size, spec.seed)
     return train, val, test
 
 
@@ -42,8 +47,6 @@ def cut(pool: np.ndarray, labels: np.ndarray, amount: float | None, seed: int) -
         return pool
     if amount == 0:
         return pool[:0]
-    if not len(pool):
-        raise InputError("the source has no such split to take images from; leave this key out")
     sizes = np.bincount(labels[pool])
     total, classes = _count(amount, len(pool)), np.count_nonzero(sizes)
     if not classes <= total <= len(pool):
@@ -62,7 +65,7 @@ def hold_out(
     labels: np.ndarray,
     groups: np.ndarray,
     amount: float,
-    seed: int,
+    seed: int | str,
     last: np.ndarray | tuple[()] = (),
 ) -> np.ndarray:
     """That amount of the pool, by whole groups, with each class in proportion and none used up.

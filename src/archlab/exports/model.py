@@ -1,24 +1,34 @@
 """Loads an export, and classifies image files exactly as evaluation did."""
 
 import json
+import os
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from importlib.util import find_spec
+from io import BytesIO
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 from safetensors import SafetensorError, safe_open
 
 from archlab import nets
-from archlab.data.images import Picture, is_image_name, load_image
+from archlab.data import arrays
+from archlab.data.images import Picture, load_image
+from archlab.data.parallel import attempt_each
+from archlab.data.sources.base import some
+from archlab.data.sources.folder import images_below
 from archlab.errors import InputError
 
 FORMAT = 1
 WEIGHTS = "model.safetensors"
 ONNX = "model.onnx"
 BATCH_VALUES = 2**21
+
+Images = Any  # a file, a folder, a PIL image, an array or a tensor; or several of these
 
 
 class Model:
@@ -28,6 +38,7 @@ class Model:
         file = Path(path) / WEIGHTS if Path(path).is_dir() else Path(path).with_suffix(".safetensors")
         self.description = _description(file)
         self.classes: list[str] = self.description["classes"]
+        self._shape = tuple(self.description["preprocessing"]["fit_to"])
         self.module = None
         # An export never names code to run: the caller gives their own family, or the ONNX graph is used.
         if self.description["own_family"] and family is None:
@@ -45,24 +56,66 @@ class Model:
         module = self.module = Pipeline(kind.parse(self.description["knobs"]), task, load_file(file))
         self._run = torch.no_grad()(lambda pixels: module(torch.from_numpy(pixels)).numpy())
 
-    def probabilities(self, pictures: Iterable[Picture]) -> np.ndarray:
-        """Images by classes. A picture is a file, or an H x W x C array of uint8."""
-        shape = tuple(self.description["preprocessing"]["fit_to"])
-        pixels = (load_image(picture, shape) for picture in pictures)
-        size = min(256, 1 + BATCH_VALUES // int(np.prod(shape)))
+    def __repr__(self) -> str:
+        facts = self.description
+        return (
+            f"<{facts['model']}, trial {facts['trial']} of {facts['study']}: {len(self.classes):,} classes>"
+        )
+
+    def probabilities(self, images: Images) -> np.ndarray:
+        """Images by classes. An unreadable file is an error."""
+        return self._probabilities(load_image(picture, self._shape) for picture in self._pictures(images))
+
+    def predict(self, images: Images) -> pd.DataFrame:
+        """Each image's path, label, index in `classes` and probability. An unreadable file has only a `problem`."""
+        pictures = list(self._pictures(images))
+        problems: dict[int, str] = {}
+
+        def readable() -> Iterator[np.ndarray]:
+            for row, result in enumerate(attempt_each(partial(load_image, shape=self._shape), pictures, 16)):
+                if isinstance(result, InputError):
+                    problems[row] = result.message
+                else:
+                    yield result
+
+        table = self.labelled(self._probabilities(readable()))
+        if problems and table.empty:
+            raise InputError(some(list(problems.values()), 3))
+        rows = pd.RangeIndex(len(pictures))
+        table = table.astype({"class_index": "Int64"}).set_axis(rows.drop(list(problems))).reindex(rows)
+        table.insert(
+            0, "path", [os.fspath(p) if isinstance(p, str | os.PathLike) else None for p in pictures]
+        )
+        return table.assign(problem=pd.Series(problems, dtype=object))
+
+    def labelled(self, probabilities: np.ndarray) -> pd.DataFrame:
+        indices = probabilities.argmax(1)
+        labels = [self.classes[index] for index in indices]
+        return pd.DataFrame({"label": labels, "probability": probabilities.max(1), "class_index": indices})
+
+    def _probabilities(self, pixels: Iterator[np.ndarray]) -> np.ndarray:
+        size = min(256, 1 + BATCH_VALUES // int(np.prod(self._shape)))
         batches = iter(lambda: list(islice(pixels, size)), [])
         return np.concatenate([np.empty((0, len(self.classes))), *(self._run(np.stack(b)) for b in batches)])
 
-    def predict(self, images: str | Path | Iterable[str | Path]) -> pd.DataFrame:
-        """The path, label and probability for each file. A folder stands for the images below it."""
-        paths = list(_files([images] if isinstance(images, str | Path) else images))
-        return self.labelled(self.probabilities(paths)).assign(path=list(map(str, paths)))[
-            ["path", "label", "probability"]
-        ]
-
-    def labelled(self, probabilities: np.ndarray) -> pd.DataFrame:
-        labels = [self.classes[index] for index in probabilities.argmax(1)]
-        return pd.DataFrame({"label": labels, "probability": probabilities.max(1)})
+    def _pictures(self, images: Images) -> Iterator[Picture]:
+        if isinstance(images, str | os.PathLike) and Path(images).is_dir():
+            if not (files := images_below(Path(images))):
+                raise InputError(f"{images} holds no images")
+            yield from files
+        elif isinstance(images, str | os.PathLike | BytesIO | Image.Image):
+            yield images
+        elif getattr(images, "ndim", 0) > 1:
+            try:
+                yield from arrays.pictures(np.asarray(images), channels=self._shape[0])
+            except ValueError as error:
+                raise InputError(str(error)) from None
+        elif isinstance(images, Iterable):
+            yield from (picture for item in images for picture in self._pictures(item))
+        else:
+            raise InputError(
+                f"{images!r:.40} is no image; give files, folders, PIL images or arrays of images"
+            )
 
 
 def onnx_function(file: Path) -> Callable[[np.ndarray], np.ndarray]:
@@ -84,22 +137,8 @@ def _description(file: Path) -> dict[str, Any]:
         with safe_open(file, "np") as tensors:
             description = json.loads((tensors.metadata() or {})["archlab"])
     except (OSError, SafetensorError, KeyError, ValueError):
-        raise InputError(f"{file} is not an export; give the folder that `archlab export` wrote") from None
+        place = file if file.exists() or file.name != WEIGHTS else file.parent
+        raise InputError(f"{place} is not an export; give the folder that `archlab export` wrote") from None
     if description["format"] > FORMAT:
         raise InputError(f"{file} has format {description['format']}, and this archlab reads up to {FORMAT}")
     return description
-
-
-def _files(paths: Iterable[str | Path]) -> Iterator[Path]:
-    for path in map(Path, paths):
-        if not path.is_dir():
-            yield path
-            continue
-        visible = (
-            p
-            for p in path.rglob("*")
-            if not any(part.startswith((".", "__MACOSX")) for part in p.relative_to(path).parts)
-        )
-        if not (images := sorted(p for p in visible if is_image_name(p.name))):
-            raise InputError(f"{path} holds no images")
-        yield from images

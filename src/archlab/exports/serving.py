@@ -13,7 +13,8 @@ class _Served:
         self.model = model
 
     def predict(self, request: pd.DataFrame, params: Any = None) -> pd.DataFrame:
-        return self.model.labelled(self.model.probabilities(map(io.BytesIO, request["image"])))
+        probabilities = self.model.probabilities(map(io.BytesIO, request["image"]))
+        return self.model.labelled(probabilities)[["label", "probability"]]
 
 
 def _load_pyfunc(path: str) -> _Served:

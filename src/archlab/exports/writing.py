@@ -1,21 +1,17 @@
 """Writes a trial as safetensors, ONNX and an MLflow model."""
 
 import json
-import logging
 import shutil
 import tempfile
-import warnings
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 
 from archlab import data, nets
 from archlab.errors import InputError, StudyError
 from archlab.exports import model as models
+from archlab.exports import onnx_file
 from archlab.exports.module import NETWORK, NORMALIZE, Pipeline
 from archlab.files import write_errors_explained
 from archlab.search_space.candidates import model_knobs
@@ -27,16 +23,18 @@ from archlab.studies.results import Results
 from archlab.studies.shelf import weights_path
 from archlab.trainers import normalize
 
-ONNX_TOLERANCE = 1e-3  # in probability
-
 
 @write_errors_explained()
 def export(results: Results, number: int, out: Path, retrain: bool, address: str | None, view: View) -> None:
     trials, manifest = results.record.trials, results.manifest
     if not 0 <= number < len(trials):
         raise InputError(f"there is no trial {number}; this study has 0 to {len(trials) - 1}", "trial")
-    if out.exists() and (out.is_file() or any(out.iterdir())):
-        raise InputError(f"{out} already exists; remove it, or choose another --out")
+    if (
+        out.exists()
+        and (out.is_file() or any(out.iterdir()))
+        and not _holds(out, _id(manifest, trials[number]))
+    ):
+        raise InputError(f"{out} already exists and holds something else; choose another `out`")
     base = manifest.base_for(results.folder)
     family = _family(manifest, trials[number], base)
     out = out.resolve()
@@ -51,15 +49,17 @@ def export(results: Results, number: int, out: Path, retrain: bool, address: str
         for k, v in vars(_normalizer(manifest, kind, base)).items()
         if v is not None
     }
-    description = _description(manifest, number, run, network, kind)
+    description = _description(manifest, trials[number], run, network, kind)
     with tempfile.TemporaryDirectory(prefix=".", dir=out.parent) as scratch:
         folder = Path(scratch) / "export"
         folder.mkdir()
-        save_file(tensors, folder / models.WEIGHTS, {"archlab": json.dumps(description)})
+        (folder / models.WEIGHTS).write_bytes(save(tensors, {"archlab": json.dumps(description)}))
         (folder / "model.json").write_text(
             json.dumps(description, indent=1, ensure_ascii=False) + "\n", "utf-8"
         )
-        if problem := _write_onnx(Pipeline(network, task, tensors), manifest, folder / models.ONNX):
+        if problem := onnx_file.write(
+            Pipeline(network, task, tensors), manifest, description, folder / models.ONNX
+        ):
             view.note(f"There is no ONNX file: {problem}")
         if problem and family.code_digest:
             view.note("There is no MLflow model either, since that of your own family runs the ONNX file")
@@ -73,8 +73,22 @@ def export(results: Results, number: int, out: Path, retrain: bool, address: str
             )
             shutil.move(Path(scratch) / "mlflow", folder)
         out.mkdir(exist_ok=True)
+        shutil.rmtree(out / "mlflow", ignore_errors=True)
         for path in list(folder.iterdir()):
-            shutil.move(path, out)
+            shutil.move(path, out / path.name)
+
+
+def _id(manifest: Manifest, trial: Trial) -> str:
+    """A copy of a study that went its own way has other trials under the same numbers."""
+    return f"{manifest.id}-{trial.number}-{trial.started}"
+
+
+def _holds(out: Path, identifier: str) -> bool:
+    """Whether a folder is an earlier export of this very trial."""
+    try:
+        return json.loads((out / "model.json").read_bytes())["id"] == identifier
+    except (OSError, ValueError, KeyError, TypeError):
+        return False
 
 
 def _trained(
@@ -122,12 +136,14 @@ def _normalizer(manifest: Manifest, kind: str, base: Path) -> normalize.Normaliz
 
 
 def _description(
-    manifest: Manifest, number: int, run: Trial, network: nets.Network, kind: str
+    manifest: Manifest, trial: Trial, run: Trial, network: nets.Network, kind: str
 ) -> dict[str, Any]:
+    channels, height, width = manifest.data["cached_shape"]
     return {
         "format": models.FORMAT,
         "study": manifest.name,
-        "trial": number,
+        "trial": trial.number,
+        "id": _id(manifest, trial),
         "model": run.model,
         "family": network.family,
         "own_family": network.code_digest,
@@ -138,51 +154,14 @@ def _description(
         "classes": manifest.data["classes"],
         "preprocessing": {
             "fit_to": manifest.data["cached_shape"],
-            "outside_the_model": "rotate by EXIF, flatten onto white, scale (bicubic) to cover fit_to, crop the centre",
+            "outside_the_model": (
+                f"turn upright by EXIF, lay over white, convert to {'RGB' if channels == 3 else 'grey'}, and apply "
+                f"Pillow's ImageOps.fit(image, ({width}, {height}), BICUBIC); stack as N x H x W x C of uint8"
+            ),
             "normalize": kind,
         },
         "val_error": run.last("val_error") if "val_error" in run.curve else None,
         "test_error": run.result.get("test_error"),
+        "class_errors": run.result.get("class_errors"),
         "data_fingerprint": manifest.data["fingerprint"],
     }
-
-
-def _write_onnx(pipeline: Pipeline, manifest: Manifest, file: Path) -> str | None:
-    """Returns the reason if there can be no file. One that disagrees with the trained model is not kept."""
-    if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
-        return "install archlab with its `onnx` extra for one"
-    pixels = _probes(manifest)
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            names: dict[str, Any] = {"input_names": ["pixels"], "output_names": ["probabilities"]}
-            batch = [{0: torch.export.Dim("batch")}]
-            torch.onnx.export(
-                pipeline,
-                (pixels[:2],),
-                file,
-                dynamic_shapes=batch,
-                external_data=False,
-                verbose=False,
-                **names,
-            )
-        run = models.onnx_function(file)
-        found = np.concatenate([run(pixels[:1].numpy()), run(pixels[1:].numpy())])
-    except Exception as error:  # the exporter and the runtime raise many types on code that they can't follow
-        file.unlink(missing_ok=True)
-        return f"exporting failed ({type(error).__name__}: {str(error.__cause__ or error).strip()[:200]})"
-    with torch.no_grad():
-        gap = np.abs(found - pipeline(pixels).numpy()).max()
-    if not gap <= ONNX_TOLERANCE:
-        file.unlink()
-        return f"its probabilities differed from the trained model's by {gap:.2g}"
-    return None
-
-
-def _probes(manifest: Manifest) -> torch.Tensor:
-    """Random images with the data's own statistics, since the data itself may be elsewhere."""
-    channels, height, width = manifest.data["cached_shape"]
-    values = np.random.default_rng(0).normal(
-        manifest.data["mean"], manifest.data["std"], (16, height, width, channels)
-    )
-    return torch.from_numpy((255 * values.clip(0, 1)).astype(np.uint8))

@@ -42,6 +42,12 @@ class Own(Traced):
             raise InputError(f"{self.name} can't be built: {error}", *blamed[:1]) from None
         return Foreign(body, task)
 
+    @classmethod
+    def check_knob(cls, knob: str, value: object) -> Any:
+        if cls.model_fields[knob].annotation is int and isinstance(value, float) and not value.is_integer():
+            raise InputError(f"{value} is not whole; if {knob} takes fractions, annotate it as float", knob)
+        return super().check_knob(knob, value)
+
     def knobs(self) -> dict[str, Any]:
         """None is a value like any other where the function's default is something else."""
         fields = type(self).model_fields
@@ -74,7 +80,8 @@ def own_family(ref: str | Callable[..., object], base: Path) -> type[Network]:
     ):
         files: list[Path] = []
         family = _of_reference(source, name, folder, files)
-        _by_reference[folder, source, name] = family, {path: path.read_bytes() for path in files}
+        if files:  # a module that was loaded already, such as a notebook's, may change at any time
+            _by_reference[folder, source, name] = family, {path: path.read_bytes() for path in files}
     return family
 
 
@@ -82,7 +89,13 @@ def _of_reference(source: str, name: str, folder: Path, files: list[Path]) -> ty
     try:
         with imported(source, folder, files) as module:
             if callable(function := getattr(module, name, None)):
+                files += Reach(function).files if source.endswith(".py") else []
                 return _of_function(function)
+            if source == "__main__":
+                raise InputError(
+                    f"{name} was defined in a notebook or a script, and isn't here. Run those cells first; or copy "
+                    f"them to a file, and tell the study once: archlab run FOLDER --set space.0.family=FILE.py:{name}"
+                )
             functions = [key for key, value in vars(module).items() if inspect.isfunction(value)]
             fix = suggest(name, functions) if functions else "it defines none"
             raise InputError(f"{source} has no function {name!r}; {fix}")
@@ -93,6 +106,8 @@ def _of_reference(source: str, name: str, folder: Path, files: list[Path]) -> ty
 
 
 def _of_function(function: Callable[..., object]) -> type[Network]:
+    if hasattr(function, "forward") and not isinstance(function, type):
+        raise InputError(f"give the class {type(function).__name__} itself, and not a model made from it")
     reach = Reach(function)
     if (function, reach.digest) not in _by_function:
         name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
@@ -129,6 +144,11 @@ def _fields(function: Callable[..., object], name: str) -> dict[str, Any]:
     parameters = list(signature.parameters.values())
     if len(parameters) < 2 or any(p.kind > p.POSITIONAL_OR_KEYWORD for p in parameters[:2]):
         raise FamilyError(f"{name} must start with two arguments, as in {name}(shape, classes, *, width=16)")
+    if parameters[0].annotation is int or re.search("chan|class|planes", parameters[0].name):
+        raise FamilyError(
+            f"{name}'s first argument, {parameters[0].name}, would get (channels, height, width), and its second "
+            "the number of classes; call it shape, and take the channels from shape[0]"
+        )
     fields = {}
     for p in parameters[2:]:
         required = p.default is p.empty
@@ -165,5 +185,5 @@ def _told(error: BaseException) -> str:
     own = [
         frame for frame in frames if not (frame.filename.startswith("<frozen") or is_library(frame.filename))
     ]
-    place = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
+    place = f" ({Path(own[-1].filename).name}, line {own[-1].lineno}: {own[-1].line})" if own else ""
     return f"{type(error).__name__}: {error}{place}"

@@ -1,10 +1,11 @@
 """Finds families and published networks by name."""
 
 import re
+import sys
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
-from types import MappingProxyType
+from types import FunctionType, MappingProxyType
 from typing import Any
 
 from archlab.errors import InputError, suggest
@@ -34,6 +35,10 @@ def family(ref: str | Callable[..., Any], base: Path = Path()) -> type[Network]:
     name = str(ref).lower()
     if name.endswith(".py"):
         raise InputError(f"name the function as well as the file, as in {ref}:my_net")
+    if name not in FAMILIES and isinstance(
+        getattr(sys.modules["__main__"], str(ref), None), type | FunctionType
+    ):
+        raise InputError(f"give {ref} itself as the family, without quotes")
     if name not in FAMILIES:
         raise InputError(f"unknown family {ref!r}; {suggest(ref, FAMILIES)}")
     return FAMILIES[name]

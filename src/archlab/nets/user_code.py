@@ -94,6 +94,10 @@ class Reach:
         self._seen: dict[int, object] = {}
         self.digest = sha256(repr(self._read(function, root=True)).encode()).hexdigest()[:16]
 
+    @property
+    def files(self) -> list[Path]:
+        return [place for module in self.modules if (place := _place(module)) and place.is_file()]
+
     def _read(self, value: Any, *, root: bool = False) -> object:
         """Plain data that changes when the value's behaviour does."""
         if isinstance(value, list | tuple):

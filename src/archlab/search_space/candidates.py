@@ -88,7 +88,10 @@ class Resolver:
         if knob not in known:
             own = self.families[family].model_fields
             fix = f"did you mean {TRAINER + knob!r}?" if TRAINER + knob in known else None
-            fix = fix or suggest(knob, known if knob.startswith(TRAINER) else own)
+            choices = known if knob.startswith(TRAINER) else own
+            fix = fix or (suggest(knob, choices) if choices else "it has none")
+            if self.families[family].code_digest:
+                fix += " (an argument is a knob if its default is a number, a string, a bool or None)"
             raise InputError(f"{family} has no knob {knob!r}; {fix}")
 
     def check(self, family: str, knob: str, value: Any) -> Any:

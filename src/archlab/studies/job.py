@@ -4,7 +4,10 @@ import math
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import TYPE_CHECKING, Any, Literal, Protocol
+
+import numpy as np
 
 from archlab.data import Dataset
 from archlab.nets import Network
@@ -15,6 +18,7 @@ if TYPE_CHECKING:
     from archlab.trainers.loop import Errors, Training
 
 CHECKPOINT_SHARE = 0.05  # the most of its time that a trial spends on checkpoints
+MOST_CLASSES = 1000  # whose errors are recorded one by one
 
 
 class Storage(Protocol):
@@ -69,27 +73,29 @@ class Job:
                     took = time.monotonic() - now
                     start += took
                     due = now + took + max(self.checkpoint_seconds, took / CHECKPOINT_SHARE)
-            metrics, spent = self._metrics(training, dataset, start), 0.0
+            validation = training.evaluate(dataset.val) if len(dataset.val) else None
+            metrics, spent = self._metrics(training, validation, dataset, start), 0.0
             if not all(map(math.isfinite, metrics.values())):
                 yield Report("diverged", epoch, metrics, result)
                 return
             if epoch < self.recipe.epochs:
                 yield Report("running", epoch, metrics, result)
                 continue
-            result |= self._final(training, dataset)
+            result |= self._final(training, dataset) | (_by_class(validation, dataset) if validation else {})
             if math.isnan(result.get("test_error", 0)):
                 yield Report("diverged", epoch, metrics, result)
                 return
             storage.save_weights(self.trial, checkpoint.weights(training))
             yield Report("complete", epoch, metrics, result)
 
-    def _metrics(self, training: "Training", dataset: Dataset, start: float) -> dict[str, float]:
+    def _metrics(
+        self, training: "Training", validation: "Errors | None", dataset: Dataset, start: float
+    ) -> dict[str, float]:
         from archlab.trainers import diagnostics
 
         loss, error = training.epoch_means()
         metrics = {"train_loss": loss, "batch_error": error}
-        if len(dataset.val):
-            metrics |= _named("val", training.evaluate(dataset.val), dataset)
+        metrics |= _named("val", validation, dataset) if validation else {}
         metrics["seconds"] = time.monotonic() - start
         if "train_error" in self.diagnostics:
             metrics["train_error"] = diagnostics.clean_train_error(training)
@@ -111,6 +117,17 @@ class Job:
         errors = training.evaluate(dataset.test)
         mistakes = {"mistakes": errors.wrong.nonzero()[0].tolist()} if "mistakes" in self.diagnostics else {}
         return asked | mistakes | _named("test", errors, dataset)
+
+
+def _by_class(validation: "Errors", dataset: Dataset) -> dict[str, Any]:
+    """Each class's validation error, or None where it has no image there; and their mean."""
+    labels, classes = dataset.labels[dataset.val], len(dataset.classes)
+    images, wrong = (
+        np.bincount(rows, minlength=classes).tolist() for rows in (labels, labels[validation.wrong])
+    )
+    errors = [round(100 * w / n, 2) if n else None for w, n in zip(wrong, images, strict=True)]
+    mean = fmean(100 * w / n for w, n in zip(wrong, images, strict=True) if n)
+    return {"val_balanced_error": mean} | ({"class_errors": errors} if classes <= MOST_CLASSES else {})
 
 
 def _named(split: str, errors: "Errors", dataset: Dataset) -> dict[str, float]:

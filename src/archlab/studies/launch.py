@@ -25,20 +25,13 @@ from archlab.studies.record import Record
 from archlab.studies.results import Results
 from archlab.studies.schedule import Schedule
 from archlab.studies.shelf import Shelf
-from archlab.studies.study import Study, resolve
+from archlab.studies.study import Study
+
+FEW_IMAGES = 200  # below this, one image is more than half a point
 
 
 class View(Watcher, Protocol):
     def begin(self, conductor: Conductor, manifest: Manifest) -> None: ...
-
-
-def folder_of(written: Written, runs: str | Path | None) -> Path:
-    name = written.document.data.get("name", "study")
-    if written.folder and runs is None:
-        if manifests.read(written.folder).name == name:
-            return written.folder
-        runs = written.folder.resolve().parent
-    return manifests.folder_for(Path(runs or "runs"), name)
 
 
 def launch(
@@ -55,11 +48,7 @@ def launch(
         if earlier:
             stack.enter_context(records.locked(folder))
         past = Record(folder)
-        # A study that has yet to finish an epoch has no results to keep apart from new ones.
-        binding = earlier if any(trial.epochs for trial in past.trials) else None
-        study = resolve(written, binding)
-        if binding:
-            resuming.check_settings(study, binding, past.trials)
+        study, binding = resuming.continued(written, past)
         if study.spec.search.needs_latency:
             latency.check_setting(study, past if binding else None)
         dataset = checked_data(study, binding, view)
@@ -135,6 +124,8 @@ def checked_data(study: Study, earlier: Manifest | None, view: View) -> data.Dat
             raise InputError("training needs at least 2 images", "train_size")
     if earlier:
         resuming.check_data(dataset, earlier)
+    elif (images := len(dataset.val) or len(dataset.test)) < FEW_IMAGES:
+        view.note(f"Runs are compared on {images} images, so only differences of several points will show")
     return dataset
 
 

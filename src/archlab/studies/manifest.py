@@ -74,6 +74,7 @@ def exists(folder: Path) -> bool:
 def read(folder: Path) -> Manifest:
     if not exists(folder):
         inside = sorted(str(path.parent) for path in folder.glob(f"*/{FILE}"))
+        inside += [str(guess)] if exists(guess := Path("runs", folder.stem)) else []
         hint = f"; did you mean {' or '.join(inside[:5])}?" if inside else ", such as runs/NAME"
         raise InputError(f"{folder} is not a study's folder{hint}")
     try:

@@ -2,13 +2,17 @@
 
 import math
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from archlab import data
-from archlab.errors import under
+from archlab.errors import InputError, under
 from archlab.search_space.candidates import Candidate
-from archlab.studies.study import Study
+from archlab.studies import resuming
+from archlab.studies.reading import Written
+from archlab.studies.record import Record
+from archlab.studies.study import Study, resolve
 
 TIMED = 5  # candidates of a search, spread over its sizes
 EVALUATION_COST = 1 / 3  # of a training image's
@@ -24,6 +28,7 @@ class Plan:
     epochs: int
     trials: int | None  # None where only `hours` limits them
     candidates: list[dict[str, Any]]  # in an ablation, the arms
+    ended: int = 0  # of those trials, in an earlier run
     exact: bool = True  # False where the space is too large to list, and the candidates are a sample
     combinations: float | None = None  # None for a space with a continuous range
     left_out: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -33,7 +38,20 @@ class Plan:
     timed_on: str | None = None
 
 
-def plan(study: Study, time: bool) -> Plan:
+def plan(written: Written, folder: Path, time: bool) -> Plan:
+    """A study that `run` would refuse to mix with the results in its folder is planned afresh, with a note."""
+    past = Record(folder)
+    try:
+        study, _ = resuming.continued(written, past)
+        return _plan(study, sum(trial.ended for trial in past.trials), time)
+    except InputError as refusal:
+        if not past.trials:
+            raise
+        fresh = _plan(resolve(written), 0, time)
+        return replace(fresh, notes=[*fresh.notes, f"`run` would not go on in {folder}: {refusal}"])
+
+
+def _plan(study: Study, ended: int, time: bool) -> Plan:
     spec, task = study.spec, study.resolver.task
     details: dict[str, Any] = {}
     if spec.ablation:
@@ -54,15 +72,11 @@ def plan(study: Study, time: bool) -> Plan:
         rows = [_row(candidate) for candidate in candidates]
         distinct = len({candidate.identity for candidate in (*candidates, *study.known)})
         trials = min(study.trials, distinct) if survey.exact else spec.search.limit
-        listed = len(rows) + survey.left_out.total()
+        combinations = len(rows) + survey.left_out.total() if survey.exact else study.space.count
         details = {
             "hours": spec.search.hours,
             "exact": survey.exact,
-            "combinations": listed
-            if survey.exact
-            else study.space.count
-            if study.space.count < float("inf")
-            else None,
+            "combinations": combinations if combinations < math.inf else None,
             "left_out": {
                 why: {"count": n, "example": survey.examples[why]} for why, n in survey.left_out.items()
             },
@@ -70,7 +84,7 @@ def plan(study: Study, time: bool) -> Plan:
         spread = sorted({int((n + 0.5) * len(candidates) / TIMED) for n in range(TIMED if candidates else 0)})
         candidates = [candidates[index] for index in spread]
     if time and candidates:
-        details |= _estimate(study, candidates, trials or study.trials)
+        details |= _estimate(study, candidates, max(0, (trials or study.trials) - ended))
     trainer = study.resolved["trainer"]
     kind = "ablation" if spec.ablation else "search"
     return Plan(
@@ -82,6 +96,7 @@ def plan(study: Study, time: bool) -> Plan:
         trainer["epochs"],
         trials,
         rows,
+        ended,
         notes=study.notes,
         **details,
     )
@@ -110,7 +125,7 @@ def _estimate(study: Study, candidates: list[Candidate], trials: int) -> dict[st
             for c in candidates
         ]
     slots = torch.cuda.device_count() if device == "cuda" else max(1, (os.cpu_count() or 1) // threads)
-    slots = min(slots, resources.max_concurrent or slots, trials)
+    slots = min(slots, resources.max_concurrent or slots, trials or 1)
     return {
         "seconds": min(
             sum(seconds) / len(seconds) * trials / slots, 3600 * (study.spec.search.hours or math.inf)

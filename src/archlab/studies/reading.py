@@ -1,6 +1,7 @@
 """Gathers a study as written: its file, the space that it names, `--small` and `--set`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import os
+from collections.abc import Iterator, KeysView, Mapping, Sequence, ValuesView
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from archlab.errors import InputError, under
 from archlab.search_space.candidates import TRAINER, Knobs
 from archlab.studies import manifest
 
-Source = str | Path | Mapping[str, Any]
+Source = str | os.PathLike[str] | Mapping[str, Any]
 Overrides = Mapping[str, Any] | Sequence[str]
 
 _SHORTHANDS = {"data": "source", "trainer": "recipe", "tracking": "uri"}
@@ -23,6 +24,15 @@ class Written:
     document: Document
     base: Path  # what relative paths in it start from
     folder: Path | None = None  # the study's own, if it was read from there
+
+    def home(self, runs: str | Path | None) -> Path:
+        """The folder that this study runs in."""
+        name = self.document.data.get("name", "study")
+        if self.folder and runs is None:
+            if manifest.read(self.folder).name == name:
+                return self.folder
+            runs = self.folder.resolve().parent
+        return manifest.folder_for(Path(runs or "runs"), name)
 
 
 def read(source: Source, overrides: Overrides = (), small: bool = False) -> Written:
@@ -38,10 +48,17 @@ def read(source: Source, overrides: Overrides = (), small: bool = False) -> Writ
         changes = _small(document) if small else []
     for key, value in [*changes, *_overrides(overrides)]:
         with value.blamed():
-            document.put(split_key(key), value)
+            document.put(_place(key, document.data), value)
         with document.blamed():
             _expand(written)
     return written
+
+
+def _place(key: str, study: dict[str, Any]) -> Where:
+    """The only entry of a space needs no index."""
+    first, *rest = split_key(key)
+    lone = first == "space" and rest and isinstance(rest[0], str) and len(study.get("space") or ()) == 1
+    return (first, 0, *rest) if lone else (first, *rest)
 
 
 def _open(source: Source) -> Written:
@@ -49,9 +66,13 @@ def _open(source: Source) -> Written:
         return Written(Document({"name": "study", **_plain(source)}), Path.cwd())
     if manifest.exists(Path(source)):
         stored = manifest.read(Path(source))
-        document = Document(stored.written, {(): str(source)})
+        document = Document(stored.written, {(): os.fspath(source)})
         return Written(document, stored.base_for(Path(source)), folder=Path(source))
-    path = catalog.find("studies", str(source))
+    if Path(source).is_dir() and os.fspath(source) not in catalog.ready_made("studies"):
+        raise InputError(
+            f"{source} is not a study's folder; for a folder of images, `archlab init` writes a study"
+        )
+    path = catalog.find("studies", os.fspath(source))
     document = yamlfile.read(path)
     if isinstance(document.data, dict):
         document.data.setdefault("name", path.stem)
@@ -133,8 +154,13 @@ def _plain(value: Any) -> Any:
     """A copy of a Python caller's settings, made of what YAML could hold (and functions, for own families)."""
     if isinstance(value, Mapping):
         return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | range):
+    if isinstance(value, list | tuple | range | KeysView | ValuesView):
         return [_plain(item) for item in value]
+    if getattr(value, "ndim", 0) > 1:
+        raise InputError(
+            "a study reads its images from files, so that it can resume; save arrays with "
+            "numpy.savez('images.npz', x=images, y=labels), and give that path as data"
+        )
     if isinstance(value, Path):
         return str(value)
     return value.tolist() if hasattr(value, "tolist") else value

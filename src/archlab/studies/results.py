@@ -37,6 +37,10 @@ class Results:
     def __repr__(self) -> str:
         return f"<Results of {self.folder}: {self.trials['state'].value_counts().to_dict()}>"
 
+    def __fspath__(self) -> str:
+        """Results stand for their folder, in any function that takes one."""
+        return str(self.folder)
+
     @property
     def report(self) -> Path:
         return self.folder / "report.html"
@@ -92,6 +96,13 @@ class Results:
             **{m: [trial.curve.get(m, np.full(trial.epochs, np.nan)) for trial in trials] for m in metrics},
         }
         return pd.DataFrame({name: np.concatenate(parts) if parts else [] for name, parts in columns.items()})
+
+    def class_errors(self, trial: int) -> dict[str, float]:
+        """A fully trained trial's validation error in each class."""
+        errors = self.record.trials[trial].result.get("class_errors", ())
+        return {
+            name: e for name, e in zip(self.manifest.data["classes"], errors, strict=False) if e is not None
+        }
 
     @cached_property
     def layers(self) -> pd.DataFrame:

@@ -10,11 +10,13 @@ from typing import Any
 from archlab.data import Dataset
 from archlab.document import Where
 from archlab.errors import InputError, redact
+from archlab.studies import manifest as manifests
 from archlab.studies.manifest import Manifest
-from archlab.studies.record import Trial
-from archlab.studies.study import Study, reference_to
+from archlab.studies.reading import Written
+from archlab.studies.record import Record, Trial
+from archlab.studies.study import Study, reference_to, resolve
 
-_WAY_OUT = "Put it back to go on, or start a new study with another name (--set name=...) or --dir"
+_WAY_OUT = "Put it back to go on, or run a new study under another `name`"
 
 # Changing these can't make old and new results incomparable. The data's fingerprint stands for its
 # location, and the resolved arms for the design that gave them.
@@ -63,6 +65,16 @@ def describe(
     )
 
 
+def continued(written: Written, past: Record) -> tuple[Study, Manifest | None]:
+    """The study, checked against the manifest that binds it. One that has yet to finish an epoch is bound by none."""
+    binding = manifests.read(past.folder) if any(trial.epochs for trial in past.trials) else None
+    study = resolve(written, binding)
+    if binding:
+        with written.document.blamed():
+            check_settings(study, binding, past.trials)
+    return study, binding
+
+
 def check_settings(study: Study, earlier: Manifest, trials: Sequence[Trial] = ()) -> None:
     """Refuse a change that would mix results which can't be compared."""
     before, now = earlier.resolved, study.resolved
@@ -91,8 +103,9 @@ def check_settings(study: Study, earlier: Manifest, trials: Sequence[Trial] = ()
         if old is _ABSENT and not _is_written(study, where):
             continue  # a setting that archlab has gained since
         where = ("ablation", *where) if where[0] == "arms" else where
+        hint = "" if _is_written(study, where) else ". Running the study's folder keeps an earlier --set"
         raise InputError(
-            f"this study has results with {_shown(old)}, but now has {_shown(new)}. {_WAY_OUT}", *where
+            f"this study has results with {_shown(old)}, but now has {_shown(new)}. {_WAY_OUT}{hint}", *where
         )
     if study.spec.ablation and (dropped := set(before["ablation"]["seeds"]) - set(study.spec.ablation.seeds)):
         raise InputError(
@@ -106,8 +119,13 @@ def check_data(dataset: Dataset, earlier: Manifest) -> None:
             f"this study has results with flip: {earlier.data['flip']}. {_WAY_OUT}", "data", "flip"
         )
     if dataset.fingerprint != earlier.data["fingerprint"]:
+        before, now = (
+            sum(earlier.data["counts"].values()),
+            sum(map(len, (dataset.train, dataset.val, dataset.test))),
+        )
+        how = f" ({before:,} images then, {now:,} now)" * (before != now)
         raise InputError(
-            f"the images or labels have changed since this study started. {_WAY_OUT}", "data", "source"
+            f"the images or labels have changed since this study started{how}. {_WAY_OUT}", "data", "source"
         )
 
 

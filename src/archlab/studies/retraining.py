@@ -18,7 +18,6 @@ from archlab.studies.conductor import Conductor
 from archlab.studies.record import Record, Trial
 from archlab.studies.schedule import Proposal, Queue
 from archlab.studies.shelf import Shelf
-from archlab.studies.study import resolve
 
 FOLDER = "retrained"
 
@@ -30,9 +29,13 @@ def found(folder: Path, wanted: Wanted) -> list[Trial | None]:
     return [runs.get((_name(trial), seed)) for trial, seed in wanted]
 
 
+def is_done(run: Trial | None) -> bool:
+    return run is not None and run.state in ("complete", "diverged")
+
+
 def retrain(folder: Path, wanted: Wanted, address: str | None, view: launch.View) -> list[Trial]:
     """The run for each item, complete or diverged. Runs that exist already are not made again."""
-    if not all(run and run.state in ("complete", "diverged") for run in found(folder, wanted)):
+    if not all(map(is_done, found(folder, wanted))):
         _train(folder, wanted, address, view)
     runs = [run for run in found(folder, wanted) if run]
     for run in runs:
@@ -51,8 +54,7 @@ def _train(folder: Path, wanted: Wanted, address: str | None, view: launch.View)
         write_errors_explained(),
         ExitStack() as stack,
     ):
-        study = resolve(written, manifest)
-        resuming.check_settings(study, manifest, Record(folder).trials)
+        study, _ = resuming.continued(written, Record(folder))
         dataset = launch.checked_data(study, manifest, view)
         # The same thread count as the first time, so that a CPU gives the same numbers for the same seed.
         threads = wanted[0][0].result.get("threads", 1)

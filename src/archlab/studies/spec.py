@@ -9,6 +9,7 @@ from archlab.errors import InputError, suggest
 from archlab.schema import Count, Float, Int, Spec
 from archlab.search_space.ablation_spec import AblationSpec
 from archlab.search_space.candidates import Knobs
+from archlab.trainers import Recipe
 
 Diagnostic = Literal["train_error", "responses", "gradients", "step_time", "mistakes"]
 SIZES = ("params", "macs", "latency")
@@ -135,6 +136,20 @@ class StudySpec(Spec):
         if isinstance(value, bool):
             return list(get_args(Diagnostic)) if value else []
         return [value] if isinstance(value, str) else value
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keys_in_their_sections(cls, values: Any) -> Any:
+        sections: dict[str, type[Spec]] = {
+            "data": DataSpec,
+            "trainer": Recipe,
+            "search": SearchSpec,
+            "ablation": AblationSpec,
+        }
+        for key in values.keys() - cls.model_fields.keys() if isinstance(values, dict) else ():
+            if homes := [f"{name}.{key}" for name, spec in sections.items() if key in spec.model_fields]:
+                raise InputError(f"unknown key {key!r}; did you mean {' or '.join(homes)}?", key)
+        return values
 
     @model_validator(mode="after")
     def _search_or_ablation(self) -> Self:

@@ -42,12 +42,18 @@ def open_folder(root: Path, progress: Progress) -> Source:
 
     filled = {entry.label for entry in entries}
     if len(filled) < 2:
-        found = f"only one class, {filled.pop()!r}" if filled else "no images in class folders"
-        raise InputError(f"{root} has {found}; point source at the folder of classes, or {_LAYOUT}", "source")
+        found = f"only one class, {min(filled)!r}" if filled else "no images in class folders"
+        inner = [folder for folder in folders if len(_Walk().children(folder)[1]) > 1]
+        fix = f"did you mean {inner[0]}? If not," if inner else "point source at the folder of classes, or"
+        raise InputError(f"{root} has {found}; {fix} {_LAYOUT}", "source")
     notes = walk.notes()
     if empty := sorted(seen - filled):
         notes.append(f"Empty classes, left out ({len(empty):,}): {some(empty)}")
     return from_files(root, entries, progress, notes, walk.skipped)
+
+
+def images_below(folder: Path) -> list[str]:
+    return _Walk().images(folder)
 
 
 def _split_folders(root: Path) -> dict[int, Path]:

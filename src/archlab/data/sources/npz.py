@@ -11,8 +11,9 @@ from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
+from archlab.data import arrays
 from archlab.data.cache import stamp
-from archlab.data.geometry import Outline
+from archlab.data.geometry import Outline, Shape
 from archlab.data.sources.base import (
     SPLIT_WORDS,
     Contents,
@@ -45,17 +46,8 @@ class _Images:
     dtype: np.dtype
 
     @property
-    def layout(self) -> tuple[bool, tuple[int, ...]]:
-        """Whether the channels come first, and an image's (C, H, W)."""
-        dims = self.shape[1:]
-        if len(dims) == 2 and all(dims):
-            return True, (1, *dims)
-        if len(dims) == 3 and all(dims) and (dims[0] in (1, 3)) != (dims[2] in (1, 3)):
-            return (True, dims) if dims[0] in (1, 3) else (False, (dims[2], *dims[:2]))
-        raise ValueError(
-            f"can't tell the layout of {self.key}, whose shape is {self.shape}; "
-            "save it as N x H x W, N x H x W x C or N x C x H x W, with only C equal to 1 or 3"
-        )
+    def image_shape(self) -> Shape:
+        return arrays.layout(self.key, self.shape)[1]
 
     def chunks(self) -> Iterator[np.ndarray]:
         size = math.prod(self.shape[1:]) * self.dtype.itemsize
@@ -66,31 +58,27 @@ class _Images:
                 yield np.frombuffer(data, self.dtype).reshape(-1, *self.shape[1:])
 
     def pictures(self, scale: float) -> Iterator[np.ndarray]:
-        channels_first, shape = self.layout
-        for chunk in self.chunks():
-            pixels = chunk if scale == 1 else np.rint(chunk * np.float32(scale))
-            pixels = pixels.astype(np.uint8, copy=False)
-            yield from pixels.reshape(-1, *shape).transpose(0, 2, 3, 1) if channels_first else pixels
+        return (image for chunk in self.chunks() for image in arrays.as_pixels(chunk, scale))
 
 
 def open_npz(file: Path, progress: Progress) -> Source:
     key = stamp([file])
-    with _explained(file), ZipFile(file) as archive, np.load(file, allow_pickle=False) as arrays:
-        pairs = _pairs(arrays.files)
+    with _explained(file), ZipFile(file) as archive, np.load(file, allow_pickle=False) as stored:
+        pairs = _pairs(stored.files)
         parts = [_images(file, archive, pair["images"]) for pair in pairs.values()]
-        if len({part.layout[1] for part in parts}) > 1:
+        if len({part.image_shape for part in parts}) > 1:
             found = some([f"{part.key} is {part.shape}" for part in parts])
             raise ValueError(f"the splits' images differ in shape ({found}); save them alike")
-        channels, height, width = parts[0].layout[1]
-        names_key = next((key for key in _CLASS_NAMES if key in arrays), None)
-        class_names = arrays[names_key].astype(str).ravel() if names_key else None
+        channels, height, width = parts[0].image_shape
+        names_key = next((key for key in _CLASS_NAMES if key in stored), None)
+        class_names = stored[names_key].astype(str).ravel() if names_key else None
         names = [
             name
             for part, pair in zip(parts, pairs.values(), strict=True)
-            for name in _labels(pair["labels"], arrays[pair["labels"]], part, class_names)
+            for name in _labels(pair["labels"], stored[pair["labels"]], part, class_names)
         ]
         used = {names_key, *(key for pair in pairs.values() for key in pair.values())}
-        unused = [key for key in arrays.files if key not in used]
+        unused = [key for key in stored.files if key not in used]
     origins = np.repeat(list(pairs), [part.shape[0] for part in parts])
     classes, labels = number_classes(names, origins, file)
 
@@ -178,28 +166,8 @@ def _labels(key: str, values: np.ndarray, images: _Images, class_names: np.ndarr
 
 def _scale(parts: list[_Images]) -> float:
     """The factor that brings the values to 0..255: one for all splits."""
-    types = sorted({part.dtype.name for part in parts})
-    if types == ["uint8"]:
+    types = {part.dtype.name for part in parts}
+    if types == {"uint8"}:
         return 1
-    spans = {part.key: _span(part) for part in parts if part.shape[0]}
-    scales = set()
-    for low, high, whole in spans.values():
-        if 0 <= low <= high <= 1:
-            scales.add(255.0)
-        elif types == ["uint16"] and any(span[1] > 255 for span in spans.values()):
-            scales.add(255 / 65535)
-        else:
-            scales.add(1.0 if whole and 0 <= low <= high <= 255 else math.nan)
-    if len(scales) > 1 or math.isnan(scale := scales.pop()):
-        found = some([f"{key} spans {low:g} to {high:g}" for key, (low, high, _) in spans.items()])
-        raise ValueError(
-            f"can't tell the scale of the pixels ({found}); save every split as uint8, "
-            "or as floats from 0 to 1, without normalising"
-        )
-    return scale
-
-
-def _span(images: _Images) -> tuple[float, float, bool]:
-    """The least and greatest values, and whether all are whole numbers."""
-    spans = np.array([(c.min(), c.max(), (c == np.rint(c)).all()) for c in images.chunks()], dtype=float)
-    return spans[:, 0].min(), spans[:, 1].max(), bool(spans[:, 2].all())
+    spans = {part.key: arrays.Span.of(part.chunks()) for part in parts if part.shape[0]}
+    return arrays.scale(spans, sixteen_bit=types == {"uint16"})

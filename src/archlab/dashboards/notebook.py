@@ -1,0 +1,24 @@
+"""In IPython, what a function returns is shown as its command prints it."""
+
+import sys
+from typing import Any
+
+_PRINTERS = {"results.Results": "results", "planning.Plan": "plan", "picking.Pick": "pick"}
+
+
+def shell() -> Any:
+    ipython = sys.modules.get("IPython")
+    return ipython and ipython.get_ipython()
+
+
+def register() -> None:
+    """By name, so that nothing is imported until it is shown."""
+    if not shell():
+        return
+    from archlab.dashboards import printing
+
+    for path, printer in _PRINTERS.items():
+        module, _, name = f"archlab.studies.{path}".rpartition(".")
+        shell().display_formatter.ipython_display_formatter.for_type_by_name(
+            module, name, getattr(printing, printer)
+        )
