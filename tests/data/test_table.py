@@ -36,6 +36,11 @@ def test_a_split_column_is_followed(table, header):
     assert report["counts"] == {"train": {"1": 1, "2": 1}, "val": {"1": 1, "2": 0}}
 
 
+@pytest.mark.parametrize("ten", ["10.0", "10,00", "1.0E+01", "\uff11\uff10"])
+def test_a_number_is_one_class_however_it_is_written(table, ten):
+    assert audit(table(f"path;label\ni/1.png;10\ni/2.png;2\ni/3.png;{ten}\n"))["classes"] == ["2", "10"]
+
+
 def test_missing_files_and_unused_columns_are_reported(table):
     report = audit(table("path,label,is_valid\ni/0,a,0\ni/1.png,a,0\ni/2.png,b,1\n"))
     assert [item["reason"] for item in report["skipped"]] == ["No such file or directory"]
@@ -55,6 +60,14 @@ def test_missing_files_and_unused_columns_are_reported(table):
             "path,label\ni/1.png,caf\u00e9\n",
             'labels.csv:2: this is not UTF-8 text; save the file as "CSV UTF-8"',
         ),
+        ("path,label\ni/1.png,cat\ni/2.png,#N/A\n", "labels.csv:3: '#N/A' is no name for a class"),
+        ("path,label\ni/1.png,1\ni/2.png,NaN\n", "labels.csv:3: 'NaN' is no name for a class"),
+        ("path,label\ni/1.png,cat\ni/2.png,cat\0\n", "is no name for a class"),
+        (
+            "path,label\ni/1.png,1\ni/2.png,1\ni/3.png,ca. 2\n",
+            "labels.csv:4: 'ca. 2' stands alone among numbers",
+        ),
+        ("path,label\ni/1.png,2\ni/2.png,2\nTotal,4\n", "labels.csv:4: 'Total' is not an image's name"),
         ("id,label\n1,cat\n2,dog\n", "no row with an image file's name"),
         ("", "no row with an image file's name"),
         ("path,label\n1.png,cat\n2.png,dog\n", "1.png: No such file"),

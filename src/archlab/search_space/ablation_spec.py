@@ -68,6 +68,7 @@ class AblationSpec(Spec):
     @field_validator("seeds", mode="before", json_schema_input_type=list[int] | int)
     @classmethod
     def _count_or_list(cls, value: Any) -> Any:
+        value = int(value) if isinstance(value, str) and value.isdecimal() and len(value) < 9 else value
         count = len(value) if isinstance(value, list) else value
         if type(count) is not int or not 1 <= count <= MAX_SEEDS:
             raise InputError(

@@ -15,6 +15,7 @@ from archlab.errors import InputError
 Progress = Callable[[str], None]
 
 MAX_CLASSES = 100_000
+WHOLE = r"-?\d{1,18}"
 SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), TRAIN),
     **dict.fromkeys(("val", "valid", "validation", "dev"), VAL),
@@ -60,7 +61,7 @@ class Source:
 def number_classes(names: Sequence[str], origins: np.ndarray, where: object) -> tuple[list[str], np.ndarray]:
     """One map from name to index for all splits: the sorted classes, and each image's label."""
     classes = sorted(set(names))
-    if all(re.fullmatch(r"-?\d{1,18}", name) for name in classes):
+    if all(re.fullmatch(WHOLE, name) for name in classes):
         classes.sort(key=int)
     if not 2 <= len(classes) <= MAX_CLASSES:
         raise InputError(

@@ -4,11 +4,13 @@ import csv
 import io
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator
+from decimal import Decimal
 from pathlib import Path
 
 from archlab.data.images import is_image_name
-from archlab.data.sources.base import SPLIT_WORDS, Progress, Source, some, split_named, words
+from archlab.data.sources.base import SPLIT_WORDS, WHOLE, Progress, Source, some, split_named, words
 from archlab.data.sources.files import Entry, from_files
 from archlab.data.splits import TRAIN
 from archlab.errors import InputError
@@ -20,6 +22,9 @@ _HEADINGS = {  # the likeliest first
     "label": ("label", "labels", "class", "classname", "category", "target", "classid", "y"),
     "split": ("split", "set", "subset", "partition"),
 }
+_NO_LABEL = (
+    r"(?i)^(nan|#?n/a|#[a-z/0]+[!?])$|[\x00-\x1f]"  # missing values, spreadsheet errors and control codes
+)
 _MAX_PREAMBLE = 50
 _EXAMPLE = "start with the header path,label and then rows such as images/1.jpg,cat"
 
@@ -41,6 +46,7 @@ def open_table(file: Path, progress: Progress) -> Source:
                 file, line, f"{entry.label!r} is {spelling!r} on line {first_line}; spell them alike"
             )
         entries.append(entry)
+    _check_strays(file, [(line, entry) for (line, _), entry in zip(rows, entries, strict=True)])
     unused = [name for index, name in enumerate(header) if name and index not in columns.values()]
     notes = (
         [f"Labels are from the column {header[columns['label']]}; not used: {some(unused)}"] if unused else []
@@ -135,8 +141,36 @@ def _entry(file: Path, line: int, values: dict[str, str]) -> Entry:
     origin = split_named(values["split"]) if "split" in values else TRAIN
     if origin is None:
         raise _error(file, line, f"{values['split']!r} is not a split; use train, val or test")
-    label = re.sub(r"^(-?\d+)[.,]0+$", r"\1", unicodedata.normalize("NFC", " ".join(values["label"].split())))
+    label = _label(values["label"])
+    if re.search(_NO_LABEL, label):
+        raise _error(file, line, f"{label!r:.60} is no name for a class; correct it or delete the row")
     return Entry(origin, label, str(file.parent / values["path"].replace("\\", "/")))
+
+
+def _label(cell: str) -> str:
+    """A whole number is the same class however a spreadsheet wrote it: 10, 10.0 or 1.0E+01."""
+    label = unicodedata.normalize("NFC", " ".join(cell.split()))
+    if re.fullmatch(r"-?\d{1,18}[.,]\d+([eE][+-]\d\d?)?", label) or (
+        label.isdecimal() and not label.isascii()
+    ):
+        number = Decimal(label.replace(",", "."))
+        return str(int(number)) if number == int(number) else label
+    return label
+
+
+def _check_strays(file: Path, entries: list[tuple[int, Entry]]) -> None:
+    """A row of totals, or a word among numbers, would otherwise become a class of its own."""
+    counts = Counter(entry.label for _, entry in entries)
+    numbered = all(re.fullmatch(WHOLE, label) for label, count in counts.items() if count > 1)
+    for line, entry in entries if max(counts.values()) > 1 else ():
+        if counts[entry.label] == 1 and not is_image_name(entry.path):
+            raise _error(
+                file, line, f"{Path(entry.path).name!r} is not an image's name; correct or delete the row"
+            )
+        if counts[entry.label] == 1 and numbered and not re.fullmatch(WHOLE, entry.label):
+            raise _error(
+                file, line, f"{entry.label!r} stands alone among numbers; correct it or delete the row"
+            )
 
 
 def _error(file: Path, line: int, message: str) -> InputError:
