@@ -4,13 +4,17 @@ import argparse
 from pathlib import Path
 
 from benchmarks.measuring import machine
-from benchmarks.study import overhead, scale, startup, whole
+from benchmarks.study import commands, overhead, scale, startup, whole
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.study", description=__doc__)
     parts = parser.add_subparsers(required=True)
     parts.add_parser("overhead", help=overhead.__doc__).set_defaults(run=overhead.main)
     parts.add_parser("startup", help=startup.__doc__).set_defaults(run=startup.main)
+    part = parts.add_parser("commands", help=commands.__doc__)
+    part.add_argument("--only", dest="kinds", action="append", choices=commands.INPUTS)
+    part.add_argument("--keep", type=Path, help="a folder for the inputs, which take minutes to make")
+    part.set_defaults(run=commands.main)
     part = parts.add_parser("growth", help=scale.growth.__doc__)
     part.add_argument("--trials", type=int, default=5000)
     part.set_defaults(run=scale.growth)

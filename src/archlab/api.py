@@ -162,6 +162,8 @@ def export(
     from archlab.studies.picking import Pick
 
     results = load(folder)
+    if isinstance(trial, Pick) and Path(trial.folder).resolve() != results.folder.resolve():
+        raise InputError(f"this is a pick from {trial.folder}, and not from {results.folder}", "trial")
     number = trial.trial if isinstance(trial, Pick) else int(trial)
     destination = Path(out or results.folder / "exports" / f"trial-{number}")
     with _view() as view:

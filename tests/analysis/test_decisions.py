@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from archlab.analysis.confirming import confirm
+from archlab.analysis.confirming import confirm, confirm_at_most
 from archlab.analysis.front import hypervolumes, knee, smallest_within
 from archlab.analysis.knobs import knob_effects
 
@@ -95,3 +95,13 @@ def test_verdicts():
     unsure = confirm(same, same, 0.1)
     assert (unsure.verdict, unsure.difference) == ("too little data", 0)
     assert unsure.images_needed > 500
+
+
+@pytest.mark.parametrize(("images", "limit"), [(200, 2), (1000, 3), (5000, 1)])
+def test_a_ceiling_on_a_small_error_is_wrongly_shown_at_most_once_in_twenty(images, limit):
+    """Exactly, for the hardest case: every seed misses the same images."""
+    counts = np.arange(images * limit // 100 + 1)
+    shown = [
+        confirm_at_most(np.tile(np.arange(images) < n, (3, 1)), limit).verdict == "shown" for n in counts
+    ]
+    assert 0.01 < stats.binom.pmf(counts[shown], images, limit / 100).sum() <= 0.05

@@ -49,7 +49,7 @@ for batch in images[rows], images[rows][:, None], torch.tensor(images[rows]), li
 """)
 
     cell("ACTIVATION = nn.Tanh")
-    for call in "export(results, choice)", "run(results)", "run(study)":
+    for call in "export(results, choice, out='edited')", "run(results)", "run(study)":
         with pytest.raises(InputError, match="the code of Net has changed"):
             cell(f"archlab.{call}")
         assert len(capsys.readouterr().out.splitlines()) == 1
@@ -62,7 +62,7 @@ for batch in images[rows], images[rows][:, None], torch.tensor(images[rows]), li
         "archlab.plan(study, set={'space.width': 0.5})": "annotate it as float",
         "archlab.describe(lambda in_channels, classes: None)": "take the channels from shape",
         "model.predict(images - 0.5)": "can't tell the scale",
-        "del Net; archlab.export(results, choice)": "defined in a notebook.*space.0.family=FILE.py:Net",
+        "del Net; archlab.export(results, choice, out='gone')": "defined in a notebook.*space.0.family=FILE.py:Net",
     }.items():
         with pytest.raises(InputError, match=message):
             cell(code)

@@ -1,6 +1,7 @@
 """From image files to a study, a pick, an export, and back to those files."""
 
 import base64
+import dataclasses
 import json
 import os
 import re
@@ -76,8 +77,7 @@ def test_pick_export_predict_and_serve(inline, runs, photos):
     output = cli("pick", results.folder, "--within", 100, "--confirm", "--seeds", 2)[1]
     assert "Verdict: shown" in output
     assert shlex.split(output.splitlines()[-1])[-3] == str(results.folder)
-    assert archlab.pick(results, within=100) == checked
-    ceiling = archlab.pick(results, max_error=100)
+    ceiling = archlab.pick(results, max_error=100, confirm=True, seeds=2)
     assert (ceiling.trial, ceiling.verdict) == (choice.trial, "shown")
     assert ceiling.confirmation.error == pytest.approx(np.mean(errors[0::2]))
     with pytest.raises(archlab.StudyError, match="the best has"):
@@ -98,6 +98,8 @@ def test_pick_export_predict_and_serve(inline, runs, photos):
     assert "archlab" not in (export / "mlflow" / "requirements.txt").read_text()
     with pytest.raises(InputError, match="already exists"):
         archlab.export(results, choice, out=export)
+    with pytest.raises(InputError, match="this is a pick from elsewhere"):
+        archlab.export(results, dataclasses.replace(choice, folder="elsewhere"))
     assert len({path.stat().st_mode for path in export.glob("model.*")}) == 1
     assert str(ROOT).encode() not in (export / "model.onnx").read_bytes()
 
@@ -166,7 +168,7 @@ def test_dropped_weights_are_made_again_and_an_own_family_needs_no_code(inline, 
     with pytest.raises(InputError, match="weights were dropped; add --retrain"):
         archlab.export(results.folder, beaten.trial)
     export = archlab.export(results.folder, beaten.trial, retrain=True)
-    assert archlab.export(results, beaten.trial) == export  # the same one is written again
+    assert archlab.export(results, beaten.trial) == export  # and is left as it is
     for model in (archlab.load_model(export), archlab.load_model(export, family)):
         assert error_on(model.predict(photos / "test").to_dict("records")) == pytest.approx(beaten.test_error)
     with pytest.raises(InputError, match="not an image"):

@@ -168,6 +168,10 @@ def test_a_reference_arm_keeps_its_size_and_any_arm_can_be_relabelled(simulated,
         {"arms": {"dropped": {"l": 1, "dropout": "between"}}},
         {"arms": {"slow": {"k": 1, "trainer.muon_lr": 0.01}}},
         {"vary": {"se_reduction": [4]}},
+        *(
+            {"design": design, "components": {"deep": {"depth": 16, "dropout_rate": 0.5}}}
+            for design in ("add_one_in", "leave_one_out", "factorial")
+        ),
     ],
 )
 def test_a_change_with_no_effect_is_refused(design):

@@ -1,7 +1,7 @@
 """Tests the claim that one model's error is within a margin of another's, on fresh seeds and unseen images."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -37,15 +37,39 @@ def confirm(pick: np.ndarray, best: np.ndarray, within: float) -> Confirmation:
     seed_variances = [float((100 * runs.mean(1)).var(ddof=1)) for runs in (pick, best)]
     se, df = welch([image_variance, *seed_variances], [images, seeds, seeds])
     upper = difference + float(stats.t.ppf(1 - ALPHA, df)) * se
-    found = 100 * float(pick.mean()), difference, upper, seeds, images
-    if upper <= within or difference >= within:
-        return Confirmation("shown" if upper <= within else "not shown", *found)
-    allowed = ((within - difference) / stats.t.ppf([1 - ALPHA, POWER], df).sum()) ** 2
-    from_images, from_seeds = image_variance / images, sum(seed_variances) / seeds
+    found = Confirmation("shown", 100 * float(pick.mean()), difference, upper, seeds, images)
+    return _judged(found, within, image_variance / images, sum(seed_variances) / seeds, df)
+
+
+def confirm_at_most(wrong: np.ndarray, limit: float) -> Confirmation:
+    """The claim that one model's error is at most `limit`. Its `difference` is that error itself.
+
+    A small error is skewed, so the images get Clopper and Pearson's bound. The seeds' is added in quadrature.
+    """
+    seeds, images = wrong.shape
+    error, mistakes = 100 * float(wrong.mean()), float(wrong.sum()) / seeds
+    by_images = 100 * stats.beta.ppf(1 - ALPHA, mistakes + 1, images - mistakes) if error < 100 else 100
+    from_seeds = float((100 * wrong.mean(1)).var(ddof=1)) / seeds
+    upper = error + math.hypot(by_images - error, stats.t.ppf(1 - ALPHA, seeds - 1) * math.sqrt(from_seeds))
+    found = Confirmation("shown", error, error, min(100, upper), seeds, images)
+    return _judged(found, limit, limit * (100 - limit) / images, from_seeds, seeds - 1)
+
+
+def _judged(
+    found: Confirmation, limit: float, from_images: float, from_seeds: float, df: float
+) -> Confirmation:
+    """With its verdict and, from the two parts of its variance, the data that would settle an open one."""
+    if found.upper <= limit:
+        return found
+    if found.difference >= limit:
+        return replace(found, verdict="not shown")
+    allowed = ((limit - found.difference) / stats.t.ppf([1 - ALPHA, POWER], df).sum()) ** 2
     # More seeds are cheap and more images are not, so ask for images only if seeds alone can't do it.
-    for_images = from_images if from_images < 0.75 * allowed else 0.75 * allowed
-    seeds_needed = max(
-        seeds + (for_images == from_images), math.ceil(seeds * from_seeds / (allowed - for_images))
+    for_images = min(from_images, 0.75 * allowed)
+    seeds = math.ceil(found.seeds * from_seeds / (allowed - for_images))
+    return replace(
+        found,
+        verdict="too little data",
+        seeds_needed=max(seeds, found.seeds + (for_images == from_images)),
+        images_needed=math.ceil(round(found.images * from_images / for_images, 6)),
     )
-    images_needed = math.ceil(round(images * from_images / for_images, 6))
-    return Confirmation("too little data", *found, seeds_needed, images_needed)

@@ -24,7 +24,7 @@ def forest(results: Results) -> Any:
     """Each arm's difference from the baseline's mean, with its interval and each seed's point."""
     arms, metric = results.ablation, results.manifest.metric
     assert arms is not None
-    arms, runs = arms.assign(arm=arms["arm"].map(results.manifest.label)), _runs(results)
+    arms, runs = arms.assign(arm=arms["label"]), _runs(results)
     seeds = runs[["arm", "seed"]].assign(error=runs[metric], delta=runs[metric] - arms["mean"].iloc[0])
     summary = arms[["arm", "model", "delta", "ci_low", "ci_high", "verdict"]].assign(
         verdict=arms["verdict"].fillna("no verdict"),

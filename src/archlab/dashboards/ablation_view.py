@@ -151,10 +151,9 @@ def _limits(results: Results) -> Iterator[str]:
 def outlook(results: Results) -> Iterator[str]:
     """What these seeds could have shown, and what more would settle."""
     arms, spec = _arms(results).iloc[1:], results.manifest.ablation
-    detectable = arms["detectable"].dropna()
-    if (detectable >= 100).any():
-        yield "These seeds are too few to count on detecting any difference."
-    elif len(detectable):
+    if len(hopeless := arms.loc[arms["detectable"] >= 100, "label"]):
+        yield f"These seeds are too few to count on detecting any difference in: {', '.join(hopeless)}."
+    if len(detectable := arms.loc[arms["detectable"] < 100, "detectable"]):
         span = " to ".join(dict.fromkeys([fixed(detectable.min()), fixed(detectable.max())]))
         yield (
             f"If the spreads seen are true, these seeds would detect a difference of about {span} points "
@@ -188,7 +187,7 @@ def _changes_after_results(results: Results) -> Iterator[str]:
 
 def _arms(results: Results) -> pd.DataFrame:
     assert results.ablation is not None
-    return results.ablation.assign(label=results.ablation["arm"].map(results.manifest.label))
+    return results.ablation
 
 
 def _model(results: Results, row: dict[Any, Any]) -> str:

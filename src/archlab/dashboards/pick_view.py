@@ -33,9 +33,9 @@ def grounds(pick: Pick) -> Iterator[str]:
         yield (
             f"Unconfirmed: each error is one run's, on {pick.images['val']:,} images (standard error {noise:.2f} "
             "points), and the best of many is partly luck."
-            + " --confirm tests the claim."
-            * bool(pick.images["test"])
         )
+        if pick.images["test"]:
+            yield "--confirm tests the claim, and trains only what an earlier confirmation did not."
     elif pick.diverged:
         yield f"Verdict: not shown. {plural(pick.diverged, 'fresh run')} diverged."
     elif (test := pick.confirmation) is None:

@@ -85,7 +85,7 @@ def export(folder: Path) -> None:
     names = (
         f"{file.name} ({count(file.stat().st_size)}B)" if file.is_file() else file.name for file in files
     )
-    show(f"Wrote {folder}: {', '.join(names)}")
+    show(f"In {folder}: {', '.join(names)}")
     next_step("Next", "predict", folder, "IMAGE...")
 
 

@@ -7,7 +7,7 @@ from pathlib import PurePath
 import pandas as pd
 
 from archlab.analysis.front import knee, smallest_within, standard_error
-from archlab.dashboards.formats import SIZES, duration, fixed, plural
+from archlab.dashboards.formats import SIZES, duration, fixed, plural, trainer_words
 from archlab.dashboards.table import Table
 from archlab.search_space.ablation import BASELINE
 from archlab.search_space.candidates import TRAINER, model_knobs
@@ -32,17 +32,14 @@ def points(results: Results) -> pd.DataFrame:
     shown = results.trials[results.trials["state"].isin(["complete", "pruned"])]
     trials, varied = [results.record.trials[number] for number in shown["trial"]], set(results.knobs)
 
-    def words(knobs: dict[str, object]) -> list[str]:
-        return [f"{knob.removeprefix(TRAINER)}={value}" for knob, value in knobs.items() if knob in varied]
-
+    knobs = [{knob: value for knob, value in trial.knobs.items() if knob in varied} for trial in trials]
     return shown[["trial", "state", "epochs", *shown.columns.intersection(list(_NUMBERS))]].assign(
         study=results.manifest.name,
         family=[trial.knobs["family"] for trial in trials],
         model=[
-            " ".join([t.model, *words({k: v for k, v in t.knobs.items() if k.startswith(TRAINER)})])
-            for t in trials
+            f"{trial.model} {trainer_words(its)}".strip() for trial, its in zip(trials, knobs, strict=True)
         ],
-        knobs=[", ".join(words(model_knobs(trial.knobs))) for trial in trials],
+        knobs=[", ".join(f"{knob}={value}" for knob, value in model_knobs(its).items()) for its in knobs],
     )
 
 

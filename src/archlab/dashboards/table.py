@@ -61,7 +61,7 @@ class Table:
             r"\begin{table*}[t]",
             r"\centering",
             rf"\caption{{{_latex(self.caption)}}}",
-            rf"\label{{tab:{re.sub(r'[^A-Za-z0-9]+', '-', label)}}}",
+            rf"\label{{tab:{re.sub(r'[^A-Za-z0-9_.]+', '-', label)}}}",
             r"\medskip\small\setlength{\tabcolsep}{3pt}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             self.tabular().rstrip() + "}",

@@ -68,4 +68,9 @@ def pictures(array: np.ndarray, channels: int) -> np.ndarray:
     batch = array[None] if single else array
     if array.dtype == np.uint8 or not array.size:
         return as_pixels(batch, 1)
-    return as_pixels(batch, scale({"the array": Span.of([batch])}, array.dtype == np.uint16))
+    span, sixteen_bit = Span.of([batch]), array.dtype == np.uint16
+    if sixteen_bit and span.high <= 255:
+        raise ValueError(
+            "can't tell whether these 16-bit images are very dark or on a scale of 255; use uint8"
+        )
+    return as_pixels(batch, scale({"the array": span}, sixteen_bit))

@@ -36,7 +36,7 @@ class Model:
 
     def __init__(self, path: str | Path, family: str | Callable[..., Any] | None = None) -> None:
         file = Path(path) / WEIGHTS if Path(path).is_dir() else Path(path).with_suffix(".safetensors")
-        self.description = _description(file)
+        self.description = read_description(file)
         self.classes: list[str] = self.description["classes"]
         self._shape = tuple(self.description["preprocessing"]["fit_to"])
         self.module = None
@@ -132,7 +132,7 @@ def _from_onnx(file: Path, family: str) -> Callable[[np.ndarray], np.ndarray]:
     return onnx_function(file)
 
 
-def _description(file: Path) -> dict[str, Any]:
+def read_description(file: Path) -> dict[str, Any]:
     try:
         with safe_open(file, "np") as tensors:
             description = json.loads((tensors.metadata() or {})["archlab"])

@@ -29,12 +29,11 @@ def export(results: Results, number: int, out: Path, retrain: bool, address: str
     trials, manifest = results.record.trials, results.manifest
     if not 0 <= number < len(trials):
         raise InputError(f"there is no trial {number}; this study has 0 to {len(trials) - 1}", "trial")
-    if (
-        out.exists()
-        and (out.is_file() or any(out.iterdir()))
-        and not _holds(out, _id(manifest, trials[number]))
-    ):
-        raise InputError(f"{out} already exists and holds something else; choose another `out`")
+    if out.exists() and (out.is_file() or any(out.iterdir())):
+        if not _holds(out, _id(manifest, trials[number])):
+            raise InputError(f"{out} already exists and holds something else; choose another `out`")
+        view.note(f"{out} holds this trial already, and is left as it is; remove it to export again")
+        return
     base = manifest.base_for(results.folder)
     family = _family(manifest, trials[number], base)
     out = out.resolve()
@@ -73,9 +72,8 @@ def export(results: Results, number: int, out: Path, retrain: bool, address: str
             )
             shutil.move(Path(scratch) / "mlflow", folder)
         out.mkdir(exist_ok=True)
-        shutil.rmtree(out / "mlflow", ignore_errors=True)
         for path in list(folder.iterdir()):
-            shutil.move(path, out / path.name)
+            shutil.move(path, out)
 
 
 def _id(manifest: Manifest, trial: Trial) -> str:
@@ -86,8 +84,8 @@ def _id(manifest: Manifest, trial: Trial) -> str:
 def _holds(out: Path, identifier: str) -> bool:
     """Whether a folder is an earlier export of this very trial."""
     try:
-        return json.loads((out / "model.json").read_bytes())["id"] == identifier
-    except (OSError, ValueError, KeyError, TypeError):
+        return models.read_description(out / models.WEIGHTS)["id"] == identifier
+    except InputError:
         return False
 
 

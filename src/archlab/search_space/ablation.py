@@ -93,14 +93,14 @@ def _changes(spec: AblationSpec, resolver: Resolver, start: Knobs, baseline: Can
     if spec.design == "factorial":
         yield from _factorial(spec, resolver, start, baseline)
     else:
-        yield _Change(BASELINE, shared, ("baseline",))
+        yield _Change(BASELINE, shared, ("components",) if shared else ("baseline",), own=shared)
         for knob in spec.vary:
             for index, value in enumerate(_values(spec, resolver, start, knob)):
                 where = "vary", knob, index
                 yield _Change(f"{knob}={_text(value)}", shared | {knob: value}, where, own=[knob])
         for name in parts:
             if spec.design == "add_one_in":
-                yield _Change(f"with {name}", parts[name], ("components", name))
+                yield _Change(f"with {name}", parts[name], ("components", name), own=parts[name])
             else:
                 others = _merged({other: knobs for other, knobs in parts.items() if other != name})
                 yield _Change(f"without {name}", others, ("components", name))
@@ -129,7 +129,8 @@ def _factorial(
         name = ", ".join(words for _, words, _ in cell if words) or BASELINE
         knobs = {knob: value for *_, part in cell for knob, value in part.items()}
         place = dict(zip(factors, (level for level, *_ in cell), strict=True))
-        yield _Change(name, knobs, ("vary",) if spec.vary else ("components",), place)
+        alone = sum(bool(part) for *_, part in cell) == 1
+        yield _Change(name, knobs, ("vary",) if spec.vary else ("components",), place, knobs if alone else ())
 
 
 def _values(spec: AblationSpec, resolver: Resolver, start: Knobs, knob: str) -> Iterator[Any]:
@@ -158,9 +159,8 @@ def _arm(spec: AblationSpec, resolver: Resolver, start: Knobs, baseline: Candida
             why = (
                 f"it fixes {' and '.join(had)}" if had else f"{knobs['family']} has no {' or '.join(options)}"
             )
-            why += ", as a `model` does every knob; name its `family` instead" * (
-                set(vars(candidate.network)) <= set(change.knobs)
-            )
+            if set(vars(candidate.network)) <= set(change.knobs):
+                why += ", as a `model` does every knob; name its `family` instead"
             raise InputError(
                 f"{change.name!r} can't be matched, since {why}. To keep its own size, list it under "
                 f"`unmatched`; or add a knob to solve, as in match: {{{measure}: [{options[0]}, OTHER]}}"
@@ -173,7 +173,7 @@ def _check_effective(knobs: Knobs, candidate: Candidate, resolver: Resolver) -> 
     """A change that has no effect would leave an arm under a name that isn't true of it."""
     found = resolver.defaults[candidate.network.family] | candidate.knobs
     for knob, value in knobs.items():
-        if found.get(knob) != value:
+        if value and found.get(knob) != value:  # what is inactive is as good as off
             raise InputError(
                 f"{knob}={_text(value)} has no effect on {candidate.network.name} with the other settings "
                 "there; use a named arm that also sets the knob that it depends on, or remove it"

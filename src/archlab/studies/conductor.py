@@ -33,8 +33,9 @@ class Conductor:
         self.running: dict[int, Job] = {}
         self.shares: dict[int, int] = {}
         self.losses: Counter[int] = Counter()
-        healthy = any(trial.ended and trial.state != "failed" for trial in record.trials)
-        self.failures: list[Trial] | None = None if healthy else []  # None once any trial has ended otherwise
+        self.failures: list[Trial] | None = (
+            None if record.settled else []
+        )  # None once any has ended otherwise
 
     @property
     def time_spent(self) -> float:

@@ -88,10 +88,8 @@ def launch(
 
 
 def _has_work(study: Study, record: Record) -> bool:
-    ended = sum(trial.ended and trial.state != "failed" for trial in record.trials)
-    return (
-        ended < max(study.trials, len(record.trials)) and study.spec.search.share_of_hours(record.elapsed) < 1
-    )
+    has_time = study.spec.search.share_of_hours(record.elapsed) < 1
+    return has_time and record.settled < max(study.trials, len(record.trials))
 
 
 def _conclude_search(study: Study, record: Record, shelf: Shelf, view: View) -> None:

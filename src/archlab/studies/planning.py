@@ -43,7 +43,7 @@ def plan(written: Written, folder: Path, time: bool) -> Plan:
     past = Record(folder)
     try:
         study, _ = resuming.continued(written, past)
-        return _plan(study, sum(trial.ended for trial in past.trials), time)
+        return _plan(study, past.settled, time)
     except InputError as refusal:
         if not past.trials:
             raise

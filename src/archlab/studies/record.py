@@ -96,6 +96,11 @@ class Record:
                         self._replay(line, number)
                         self._length += len(line)
 
+    @property
+    def settled(self) -> int:
+        """How many trials will not run again. A failed one may."""
+        return sum(trial.ended and trial.state != "failed" for trial in self.trials)
+
     def launch(self, **facts: Any) -> None:
         self._append("launch", **facts)
 

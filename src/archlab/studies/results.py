@@ -131,8 +131,7 @@ class Results:
         table["mismatch"] = 100 * table["mismatch"].astype(float)
         if spec.tune_lr:
             table["lr"] = [self._chosen_lr(arm) for arm in table["arm"]]
-        if spec.labels:
-            table["label"] = table["arm"].map(self.manifest.label)
+        table["label"] = table["arm"].map(self.manifest.label)
         if spec.published:
             table["published"] = pd.Series([spec.published.get(arm) for arm in table["arm"]], dtype=object)
         complete = self.trials[self.trials["state"] == "complete"]

@@ -29,13 +29,9 @@ def found(folder: Path, wanted: Wanted) -> list[Trial | None]:
     return [runs.get((_name(trial), seed)) for trial, seed in wanted]
 
 
-def is_done(run: Trial | None) -> bool:
-    return run is not None and run.state in ("complete", "diverged")
-
-
 def retrain(folder: Path, wanted: Wanted, address: str | None, view: launch.View) -> list[Trial]:
     """The run for each item, complete or diverged. Runs that exist already are not made again."""
-    if not all(map(is_done, found(folder, wanted))):
+    if not all(run and run.state in ("complete", "diverged") for run in found(folder, wanted)):
         _train(folder, wanted, address, view)
     runs = [run for run in found(folder, wanted) if run]
     for run in runs:
