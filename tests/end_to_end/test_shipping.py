@@ -20,7 +20,6 @@ from sklearn.datasets import load_digits
 import archlab
 from archlab import InputError
 from archlab.data import DataSpec
-from archlab.exports.model import onnx_function
 from archlab.studies.mlflow import ui
 from tests.helpers import cli, free_port, wait_for
 
@@ -93,7 +92,7 @@ def test_pick_export_predict_and_serve(inline, runs, photos):
     files = [row["path"] for row in predictions[::20]]
     pixels = np.stack([archlab.data.load_image(file, (3, 12, 12)) for file in files])
     expected = archlab.load_model(export).probabilities(files)
-    np.testing.assert_allclose(onnx_function(export / "model.onnx")(pixels), expected, atol=1e-4)
+    np.testing.assert_allclose(archlab.load_model(export).module.run(pixels), expected, atol=1e-4)
     assert not [path for path in export.rglob("*") if path.suffix in (".pkl", ".pt", ".pth")]
     assert "archlab" not in (export / "mlflow" / "requirements.txt").read_text()
     with pytest.raises(InputError, match="already exists"):
@@ -175,3 +174,7 @@ def test_dropped_weights_are_made_again_and_an_own_family_needs_no_code(inline, 
         model.predict(export / "model.json")
     with pytest.raises(InputError, match="is not an export"):
         archlab.load_model(results.folder)
+    graph = export / "model.onnx"
+    graph.write_bytes(graph.read_bytes().replace(b'"study": "my', b'"study": "no'))
+    with pytest.raises(InputError, match="not from the same export"):
+        archlab.load_model(export)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import cache
+from importlib.metadata import version
 from typing import Any
 
 import jinja2
@@ -12,6 +12,8 @@ from archlab import catalog
 from archlab.dashboards import style
 from archlab.dashboards.search_view import Card
 from archlab.dashboards.table import Table
+from archlab.data.cache import remembered
+from archlab.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,13 @@ def html(title: str, lead: list[str], sections: list[Section], studies: list[dic
     return template.render(title=title, lead=lead, sections=sections, studies=studies, vega=vega)
 
 
-@cache
 def _vega() -> str:
-    return vl_convert.javascript_bundle(None)  # type: ignore[arg-type]
+    """The charts' library. Bundling it takes longer than all the figures, so it is kept where that is possible."""
+
+    def bundle(_: object = None) -> str:
+        return vl_convert.javascript_bundle(None)  # type: ignore[arg-type]
+
+    try:
+        return remembered(("vega", version("vl-convert-python")), bundle)
+    except (InputError, OSError):
+        return bundle()

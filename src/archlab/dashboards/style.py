@@ -24,7 +24,13 @@ _CONFIG = {
     "view": {"stroke": None},
     "axis": {"gridColor": "#ececec", "titleFontWeight": "normal", "titleFontSize": 12, "labelFontSize": 11},
     "axisY": {"labelLimit": 240},
-    "legend": {"orient": "bottom", "labelFontSize": 11, "labelLimit": 240, "titleFontWeight": "normal"},
+    "legend": {
+        "orient": "bottom",
+        "layout": {"bottom": {"direction": "vertical", "margin": 4}},
+        "labelFontSize": 11,
+        "labelLimit": 240,
+        "titleFontWeight": "normal",
+    },
 }
 
 
@@ -34,9 +40,11 @@ def chart(frame: pd.DataFrame) -> alt.Chart:
     return alt.Chart(frame.round(4))
 
 
-def colour(field: str, domain: Sequence[str], **legend: Any) -> alt.Color:
+def colour(field: str, domain: Sequence[str], columns: int = 4, **legend: Any) -> alt.Color:
     scale = alt.Scale(domain=list(domain), range=COLOURS)
-    return alt.Color(f"{field}:N", scale=scale, legend=alt.Legend(title=None, symbolOpacity=1, **legend))
+    return alt.Color(
+        f"{field}:N", scale=scale, legend=alt.Legend(title=None, symbolOpacity=1, columns=columns, **legend)
+    )
 
 
 def epochs(last: int) -> alt.X:

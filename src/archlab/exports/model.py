@@ -3,12 +3,12 @@
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import cached_property, partial
 from importlib.util import find_spec
 from io import BytesIO
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,9 @@ from archlab.data.sources.base import some
 from archlab.data.sources.folder import images_below
 from archlab.errors import InputError
 
+if TYPE_CHECKING:
+    from archlab.exports.module import Pipeline
+
 FORMAT = 1
 WEIGHTS = "model.safetensors"
 ONNX = "model.onnx"
@@ -32,29 +35,32 @@ Images = Any  # a file, a folder, a PIL image, an array or a tensor; or several 
 
 
 class Model:
-    """`module` is the torch module, from pixels to probabilities; None where the ONNX file stands in for it."""
+    """It runs from the ONNX file, which needs no PyTorch to be loaded, unless there is none or `family` is given."""
 
     def __init__(self, path: str | Path, family: str | Callable[..., Any] | None = None) -> None:
-        file = Path(path) / WEIGHTS if Path(path).is_dir() else Path(path).with_suffix(".safetensors")
-        self.description = read_description(file)
+        self.file = Path(path) / WEIGHTS if Path(path).is_dir() else Path(path).with_suffix(".safetensors")
+        self.description = read_description(self.file)
         self.classes: list[str] = self.description["classes"]
-        self._shape = tuple(self.description["preprocessing"]["fit_to"])
-        self.module = None
-        # An export never names code to run: the caller gives their own family, or the ONNX graph is used.
-        if self.description["own_family"] and family is None:
-            self._run = _from_onnx(file.with_suffix(".onnx"), self.description["family"])
-            return
-        import torch
+        self._shape, self._family = tuple(self.description["preprocessing"]["fit_to"]), family
+        graph = self.file.with_suffix(".onnx")
+        usable = family is None and graph.is_file() and find_spec("onnxruntime")
+        self._run = onnx_function(graph, self.description) if usable else self.module.run
+
+    @cached_property
+    def module(self) -> "Pipeline":
+        """The torch module. An export never names code to run, so a family of one's own must have been given."""
         from safetensors.torch import load_file
 
         from archlab.exports.module import Pipeline
 
-        kind = nets.family(family) if family else nets.FAMILIES[self.description["family"]]
+        name = self.description["family"]
+        if self.description["own_family"] and not self._family:
+            raise InputError(f"{name} is your own family, so give its code, as in --family FILE.py:{name}")
+        kind = nets.family(self._family) if self._family else nets.FAMILIES[name]
         if kind.code_digest != self.description["own_family"]:
-            raise InputError(f"{file} was not made with this code for {self.description['family']}", "family")
+            raise InputError(f"{self.file} was not made with this code for {name}", "family")
         task = nets.Task(tuple(self.description["input"]), len(self.classes))
-        module = self.module = Pipeline(kind.parse(self.description["knobs"]), task, load_file(file))
-        self._run = torch.no_grad()(lambda pixels: module(torch.from_numpy(pixels)).numpy())
+        return Pipeline(kind.parse(self.description["knobs"]), task, load_file(self.file))
 
     def __repr__(self) -> str:
         facts = self.description
@@ -72,7 +78,10 @@ class Model:
         problems: dict[int, str] = {}
 
         def readable() -> Iterator[np.ndarray]:
-            for row, result in enumerate(attempt_each(partial(load_image, shape=self._shape), pictures, 16)):
+            threaded = any(map(_is_large, pictures[:16]))
+            for row, result in enumerate(
+                attempt_each(partial(load_image, shape=self._shape), pictures, 16, threaded)
+            ):
                 if isinstance(result, InputError):
                     problems[row] = result.message
                 else:
@@ -118,18 +127,26 @@ class Model:
             )
 
 
-def onnx_function(file: Path) -> Callable[[np.ndarray], np.ndarray]:
+def onnx_function(file: Path, description: dict[str, Any]) -> Callable[[np.ndarray], np.ndarray]:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
-    session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
+    try:
+        session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
+    except Exception as error:  # its own types share no base
+        raise InputError(f"{file} can't be run ({error}); export it again") from None
+    if session.get_modelmeta().custom_metadata_map.get("archlab") != json.dumps(description):
+        raise InputError(f"{file} is not from the same export as the weights beside it")
     return lambda pixels: session.run(None, {"pixels": pixels})[0]
 
 
-def _from_onnx(file: Path, family: str) -> Callable[[np.ndarray], np.ndarray]:
-    if not file.is_file() or not find_spec("onnxruntime"):
-        raise InputError(f"{family} is your own family, so give its code, as in --family FILE.py:{family}")
-    return onnx_function(file)
+def _is_large(picture: Picture) -> bool:
+    """Enough for threads to pay."""
+    return (
+        isinstance(picture, str | os.PathLike)
+        and Path(picture).is_file()
+        and Path(picture).stat().st_size > 8000
+    )
 
 
 def read_description(file: Path) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -31,3 +32,7 @@ class Pipeline(nn.Module):
         normalize = Normalize(**{name.removeprefix(NORMALIZE): self.get_buffer(name) for name in self.parts})
         images = augment.centre(normalize(pixels), self.size).permute(0, 3, 1, 2)
         return self.network.probabilities(self.network(images))
+
+    @torch.no_grad()
+    def run(self, pixels: np.ndarray) -> np.ndarray:
+        return self(torch.from_numpy(pixels)).numpy()

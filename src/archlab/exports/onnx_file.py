@@ -28,29 +28,28 @@ def write(pipeline: Pipeline, manifest: Manifest, description: dict[str, Any], f
             names: dict[str, Any] = {"input_names": ["pixels"], "output_names": ["probabilities"]}
             batch = [{0: torch.export.Dim("batch")}]
             program: Any = torch.onnx.export(
-                pipeline, (pixels[:2],), dynamic_shapes=batch, verbose=False, **names
+                pipeline, (torch.from_numpy(pixels[:2]),), dynamic_shapes=batch, verbose=False, **names
             )
         for node in program.model.graph.all_nodes():
             node.metadata_props.clear()  # stack traces, with this machine's paths
         program.model.metadata_props["archlab"] = json.dumps(description)
         program.save(file, external_data=False)
-        run = onnx_function(file)
-        found = np.concatenate([run(pixels[:1].numpy()), run(pixels[1:].numpy())])
+        run = onnx_function(file, description)
+        found = np.concatenate([run(pixels[:1]), run(pixels[1:])])
     except Exception as error:  # the exporter and the runtime raise many types on code that they can't follow
         file.unlink(missing_ok=True)
         return f"exporting failed ({type(error).__name__}: {str(error.__cause__ or error).strip()[:200]})"
-    with torch.no_grad():
-        gap = np.abs(found - pipeline(pixels).numpy()).max()
+    gap = np.abs(found - pipeline.run(pixels)).max()
     if not gap <= TOLERANCE:
         file.unlink()
         return f"its probabilities differed from the trained model's by {gap:.2g}"
     return None
 
 
-def _probes(manifest: Manifest) -> torch.Tensor:
+def _probes(manifest: Manifest) -> np.ndarray:
     """Random images with the data's own statistics, since the data itself may be elsewhere."""
     channels, height, width = manifest.data["cached_shape"]
     values = np.random.default_rng(0).normal(
         manifest.data["mean"], manifest.data["std"], (16, height, width, channels)
     )
-    return torch.from_numpy((255 * values.clip(0, 1)).astype(np.uint8))
+    return (255 * values.clip(0, 1)).astype(np.uint8)
