@@ -1,6 +1,7 @@
 """In IPython, what a function returns is shown as its command prints it."""
 
 import sys
+import warnings
 from typing import Any
 
 _PRINTERS = {"results.Results": "results", "planning.Plan": "plan", "picking.Pick": "pick"}
@@ -17,6 +18,9 @@ def register() -> None:
         return
     from archlab.dashboards import printing
 
+    warnings.filterwarnings(
+        "ignore", "IProgress not found"
+    )  # Ray and Optuna load a progress bar that goes unused
     for path, printer in _PRINTERS.items():
         module, _, name = f"archlab.studies.{path}".rpartition(".")
         shell().display_formatter.ipython_display_formatter.for_type_by_name(

@@ -95,7 +95,9 @@ def _has_work(study: Study, record: Record) -> bool:
 def _conclude_search(study: Study, record: Record, shelf: Shelf, view: View) -> None:
     assert study.space
     if study.spec.search.share_of_hours(record.elapsed) >= 1:
-        view.note(f"The {study.spec.search.hours:g} hours are spent; raise search.hours to go on")
+        view.note(
+            f"The search's hours are spent; raise search.hours above {study.spec.search.hours:g} to go on"
+        )
     elif len(record.trials) < study.trials:
         how = (
             "is used up" if study.space.enumerable else "seems used up: many draws in a row gave nothing new"

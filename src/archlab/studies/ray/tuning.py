@@ -123,6 +123,7 @@ class _Session:
                     storage_path=scratch,
                     trial_dirname_creator=lambda trial: trial.trial_id,
                     verbose=0,
+                    progress_reporter=tune.CLIReporter(),  # silent; the one for notebooks leaves an empty panel
                 )
                 raise KeyboardInterrupt  # Tune returns only on SIGUSR1, which batch systems send as a warning
             except _Leave:

@@ -42,6 +42,8 @@ class Search:
         self.known = {candidate.identity for candidate in study.known}
         self.queue = list(self.offers.new(Point(OUTSIDE, c.knobs, c) for c in study.known))
         offered = self.offers.first(whole=self.spec.sampler == "grid")
+        if self.offers.whole and self.total:
+            self.total = min(self.total, len(record.trials) + len(self.queue) + len(offered))
         self.sampler = FrontSampler(
             [*self.started.values(), *self.queue, *offered], self.rng.randrange(2**31)
         )
