@@ -5,11 +5,21 @@ import json
 import multiprocessing
 import os
 import platform
+import re
 import resource
+import subprocess
+import sys
+import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
+
+COMMAND = "from archlab.cli import main; main()"
+# The peak that the system reports to a parent includes the parent's own memory.
+_PRINT_PEAK = (
+    "import atexit, sys; atexit.register(lambda: sys.stderr.write(open('/proc/self/status').read()))"
+)
 
 
 def isolated(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
@@ -20,6 +30,21 @@ def isolated(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]
 
 def _with_peak(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
     return function(*arguments), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def timed_process(
+    code: str, *arguments: str, until_output: bool = False, **options: Any
+) -> tuple[float, float]:
+    """The seconds and peak MB of Python code in a new process. A server is stopped once it has printed a line."""
+    start = time.monotonic()
+    command = [sys.executable, "-c", f"{_PRINT_PEAK}\n{code}", *arguments]
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options)
+    if until_output:
+        process.stdout.readline()
+        process.terminate()
+    _, errors = process.communicate()
+    assert process.returncode == (130 if until_output else 0), errors
+    return time.monotonic() - start, int(re.search(r"VmHWM:\s*(\d+)", errors)[1]) / 1024
 
 
 def remembered(folder: Path | None, function: Callable[..., Any], *arguments: Any) -> Any:

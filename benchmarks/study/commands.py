@@ -3,9 +3,6 @@
 import json
 import os
 import shutil
-import signal
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -17,7 +14,7 @@ import numpy as np
 from PIL import Image
 
 import archlab
-from benchmarks.measuring import header, isolated, row
+from benchmarks.measuring import COMMAND, header, isolated, row, timed_process
 from benchmarks.study import trivial
 
 Calls = dict[str, Callable[[], object]]
@@ -91,23 +88,8 @@ INPUTS = {
 
 def _by_command(folder: Path, calls: Calls) -> list[tuple[float, float]]:
     """Each command's seconds and peak MB. `ui` is timed until it prints its link."""
-    figures = []
-    for words in calls:
-        start = time.monotonic()
-        process = subprocess.Popen(
-            [sys.executable, "-m", "archlab", *words.split()],
-            cwd=folder,
-            env=os.environ | {"ARCHLAB_CACHE": str(folder / "cache")},
-            stdout=subprocess.PIPE if words == "ui" else subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-        )
-        if process.stdout:
-            process.stdout.readline()
-            process.send_signal(signal.SIGTERM)
-        _, status, usage = os.wait4(process.pid, 0)
-        assert os.waitstatus_to_exitcode(status) == (130 if words == "ui" else 0), words
-        figures.append((time.monotonic() - start, usage.ru_maxrss / 1024))
-    return figures
+    place = {"cwd": folder, "env": os.environ | {"ARCHLAB_CACHE": str(folder / "cache")}}
+    return [timed_process(COMMAND, *words.split(), until_output=words == "ui", **place) for words in calls]
 
 
 def _by_function(folders: list[Path], kind: str) -> list[list[float]]:
