@@ -1,10 +1,20 @@
 import json
 import os
+import re
 import signal
+from contextlib import suppress
 
 import psutil
 
 from tests.helpers import alive, cli, mlflow_runs, search, start, trials_of, wait_for
+
+
+def kill_idle(processes):
+    """Ray's two agents, and a worker that had yet to connect, take up to a minute to miss a killed driver."""
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            if re.search(r"Agent|agent|(setup|default)_worker\.py", " ".join(process.cmdline()[:3])):
+                process.kill()
 
 
 def test_a_study_survives_each_way_of_stopping_it(runs, tmp_path):
@@ -23,12 +33,11 @@ def test_a_study_survives_each_way_of_stopping_it(runs, tmp_path):
         )
         wait_for(lambda: any(t.state == "running" and 3 < t.epochs < 20 for t in trials_of(folder)), 30)
         children = psutil.Process(driver.pid).children(recursive=True)
-        agents = [child for child in children if "Agent" in child.cmdline()[0]]
         # A terminal sends Ctrl-C to the whole group.
         os.killpg(driver.pid, number) if number == signal.SIGINT else driver.send_signal(number)
         output, _ = driver.communicate(timeout=60)
-        for agent in alive(agents) if number == signal.SIGKILL else ():
-            agent.kill()  # Ray's two idle agents take a minute to notice by themselves
+        if number == signal.SIGKILL:
+            kill_idle(children)
         wait_for(lambda: not alive(children), 20)
         return driver.returncode, output
 

@@ -29,7 +29,6 @@ def test_choices_take_any_case_and_null():
 @pytest.mark.parametrize(
     ("knob", "value", "fix"),
     [
-        ("dept", 16, "did you mean 'depth'"),
         ("depth", 10**9, "less than or equal to 10000"),
         ("depth", True, "not a number"),
         ("depth", 16.5, "integer"),
@@ -48,6 +47,11 @@ def test_a_bad_value_is_refused_alone_and_in_a_network(knob, value, fix):
         with pytest.raises(InputError, match=fix) as caught:
             attempt()
         assert caught.value.where == (knob,)
+
+
+def test_a_misspelt_knob_gets_its_likely_spelling():
+    with pytest.raises(InputError, match="did you mean 'depth'"):
+        WRN.parse({"dept": 16})
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from unittest.mock import patch
+from unittest.mock import DEFAULT, patch
 
 import ray
 from ray._private import node, ray_constants, worker
@@ -69,6 +69,8 @@ def _private() -> Iterator[str]:
         environment(settings),
         patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
         patch.object(node.Node, "start_api_server", no_dashboard),
+        # Nothing scales or reads the logs, and these two processes would slow the start.
+        patch.multiple(node.Node, start_monitor=DEFAULT, start_log_monitor=DEFAULT),
         tempfile.TemporaryDirectory(prefix="archlab-", dir=parent, ignore_cleanup_errors=True) as scratch,
     ):
         yield scratch
