@@ -7,7 +7,7 @@ demo: .venv/.installed
 	$(BIN)/archlab run quickstart
 
 test: .venv/.installed
-	$(BIN)/pytest
+	$(BIN)/pytest $(ARGS)
 
 # Needs root, for network and mount namespaces.
 cluster-test: .venv/.installed
