@@ -1,6 +1,6 @@
 import os
 import shutil
-from contextlib import nullcontext
+from contextlib import chdir, nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -18,6 +18,13 @@ settings.load_profile("seeded")
 def private_cache(tmp_path_factory):
     os.environ["ARCHLAB_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     os.environ.pop("MLFLOW_TRACKING_URI", None)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_folder(tmp_path_factory):
+    """Away from the checkout, whose `runs` may hold a study that `plan` would find."""
+    with chdir(tmp_path_factory.mktemp("here")):
+        yield
 
 
 @pytest.fixture(scope="session")
