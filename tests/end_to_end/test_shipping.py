@@ -56,7 +56,7 @@ def error_on(predictions):
 
 
 def test_pick_export_predict_and_serve(inline, runs, photos):
-    results = archlab.run(study(photos, search={"pruner": "none"}), dir=runs)
+    results = archlab.run(study(photos, search={"pruner": "none", "trials": 3, "hours": 1}), dir=runs)
     front = results.front
     choice = archlab.pick(results.folder, within=100)
     assert (choice.chosen["trial"], choice.best["trial"], choice.verdict) == (

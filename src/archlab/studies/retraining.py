@@ -56,7 +56,10 @@ def _train(folder: Path, wanted: Wanted, address: str | None, view: launch.View)
         threads = wanted[0][0].result.get("threads", 1)
         threads = threads if address else min(threads, os.cpu_count() or 1)
         resources = study.spec.resources.model_copy(update={"cpus_per_trial": threads})
-        spec = study.spec.model_copy(update={"diagnostics": ["mistakes"], "resources": resources})
+        search = study.spec.search.model_copy(update={"hours": None})  # that budget was the search's
+        spec = study.spec.model_copy(
+            update={"diagnostics": ["mistakes"], "resources": resources, "search": search}
+        )
         study = dataclasses.replace(study, spec=spec)
         (folder / FOLDER).mkdir(exist_ok=True)
         stack.enter_context(records.locked(folder / FOLDER))
