@@ -1,4 +1,4 @@
-"""Networks and a loop as a competent PyTorch user writes them. They share no code with archlab."""
+"""Networks and loops as a PyTorch user writes them. They share no code with archlab."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -70,42 +70,42 @@ def wrn(depth: int, k: float, dropout: float = 0, last: int = 3, channels: int =
     return nn.Sequential(conv(channels, 16, 3), *blocks, *activation(round(64 * k)), *head(round(64 * k)))
 
 
-def resnet20(dropout: float = 0) -> nn.Module:
+def resnet20() -> nn.Module:
     def block(inputs: int, width: int, stride: int, _: int) -> nn.Module:
         def padded(x: Tensor) -> Tensor:
             return F.pad(x[:, :, ::2, ::2], (0, 0, 0, 0, 0, width - inputs))
 
-        branch = [conv(inputs, width, 3, stride), *activation(width, dropout), conv(width, width, 3)]
+        branch = [conv(inputs, width, 3, stride), *activation(width), conv(width, width, 3)]
         return PostBlock([*branch, nn.BatchNorm2d(width)], padded if stride > 1 else nn.Identity())
 
     return nn.Sequential(conv(3, 16, 3), *activation(16), *stages(block, 16, 16, 3), *head(64))
 
 
-def resnext20(dropout: float = 0) -> nn.Module:
-    """4x8d, at a quarter of the paper's width."""
+def resnext(depth: int, groups: int, group_width: int, channels: int = 3) -> nn.Module:
+    """At a quarter of the paper's width."""
 
     def block(inputs: int, width: int, stride: int, stage: int) -> nn.Module:
-        inner = 32 << stage
-        branch = [
-            conv(inputs, inner, 1),
-            *activation(inner, dropout),
-            conv(inner, inner, 3, stride, groups=4),
-        ]
-        branch += [*activation(inner, dropout), conv(inner, width, 1), nn.BatchNorm2d(width)]
+        inner = groups * group_width << stage
+        branch = [conv(inputs, inner, 1), *activation(inner), conv(inner, inner, 3, stride, groups)]
+        branch += [*activation(inner), conv(inner, width, 1), nn.BatchNorm2d(width)]
         project = [conv(inputs, width, 1, stride), nn.BatchNorm2d(width)] if inputs != width else []
         return PostBlock(branch, nn.Sequential(*project))
 
-    return nn.Sequential(conv(3, 16, 3), *activation(16), *stages(block, 16, 64, 2), *head(256))
+    blocks = stages(block, 16, 64, (depth - 2) // 9)
+    return nn.Sequential(conv(channels, 16, 3), *activation(16), *blocks, *head(256))
 
 
-def densenet_bc40(dropout: float = 0) -> nn.Module:
-    layers, width = [conv(3, 24, 3)], 24
+def densenet_bc(depth: int, growth: int, channels: int = 3) -> nn.Module:
+    width, inner = 2 * growth, 4 * growth
+    layers = [conv(channels, width, 3)]
     for stage in range(3):
-        for _ in range(6):
+        for _ in range((depth - 4) // 6):
             layers.append(
-                DenseLayer(*activation(width), conv(width, 48, 1), *activation(48, dropout), conv(48, 12, 3))
+                DenseLayer(
+                    *activation(width), conv(width, inner, 1), *activation(inner), conv(inner, growth, 3)
+                )
             )
-            width += 12
+            width += growth
         if stage < 2:
             layers += [*activation(width), conv(width, width // 2, 1), nn.AvgPool2d(2)]
             width //= 2

@@ -1,124 +1,130 @@
-"""archlab's step and epoch against plain PyTorch's. Each figure comes from a fresh process, on all cores."""
+"""archlab's training step against an expert's, and its GPU epoch against an eager one."""
 
 import multiprocessing
 import os
 import statistics
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
-from typing import Any
 
 import torch
+from torch import nn
 
 from archlab import nets
-from archlab.trainers import Recipe
+from archlab.trainers import Recipe, devices, process
 from archlab.trainers.loop import Training
 from archlab.trainers.source import noise
 from benchmarks.measuring import header, isolated, row
-from benchmarks.training import plain
+from benchmarks.training import expert, plain
 
 CIFAR = nets.Task((3, 32, 32), 10)
-MODELS = {
-    "wrn-16-4": partial(plain.wrn, 16, 4),
-    "wrn-28-10": partial(plain.wrn, 28, 10),
-    "resnet-20": plain.resnet20,
-    "wrn-16-1": partial(plain.wrn, 16, 1),
-    "densenet-bc-40-12": plain.densenet_bc40,
-    "resnext-20-4x8d": plain.resnext20,
+MODELS = {  # each with its batch
+    "wrn-28-10": (partial(plain.wrn, 28, 10), 32),
+    "wrn-16-4": (partial(plain.wrn, 16, 4), 128),
+    "densenet-bc-40-12": (partial(plain.densenet_bc, 40, 12), 128),
+    "resnext-20-4x8d": (partial(plain.resnext, 20, 4, 8), 128),
+    "resnet-20": (plain.resnet20, 128),
+    "wrn-16-1": (partial(plain.wrn, 16, 1), 128),
 }
+TIMED_SECONDS = 8
+GPU_IMAGES = 50_000
 
 
-def _network(name: str, dropout: float) -> nets.Network:
-    knobs = {"dropout": "between", "dropout_rate": dropout} | (
-        {"k": 0.25} if name.startswith("resnext") else {}
-    )
-    return nets.named(name, knobs)
+def _network(name: str) -> nets.Network:
+    return nets.named(name, {"k": 0.25} if name.startswith("resnext") else {})
 
 
-def _work(way: str, name: str, dropout: float, batch: int, steps: int, device: str) -> Callable[[], object]:
-    """`steps` training steps, done one way. Ways that start with `loader` include torchvision's augmentation."""
-    source, network = noise(CIFAR, batch * steps), _network(name, dropout)
-    if way.startswith("archlab"):
-        recipe = Recipe(batch_size=batch, epochs=1000, lr=0.05, schedule="constant")
-        training = Training(network, recipe, source, 0, device, graphs=way.endswith("graphs"))
-        return lambda: list(training.epoch())
-    model: Any = MODELS[name](dropout).to(device)
-    assert sum(weight.numel() for weight in model.parameters()) == network.size(CIFAR).params
-    if way.startswith("loader"):
-        torch.backends.cudnn.benchmark = True
-        return partial(
-            plain.trainer(model, device),
-            plain.loader(source.images, source.labels, batch, int(way[6:]), device),
-        )
-    layout = torch.contiguous_format if way == "plain" else torch.channels_last
-    model.to(memory_format=layout)
-    batches = [
-        (torch.randn(batch, *CIFAR.shape).to(memory_format=layout), torch.randint(10, [batch]))
-    ] * steps
-    return partial(plain.trainer(torch.compile(model) if way == "compiled" else model, device), batches)
+def _plain(name: str) -> nn.Module:
+    model = MODELS[name][0]()
+    assert sum(weight.numel() for weight in model.parameters()) == _network(name).size(CIFAR).params
+    return model
 
 
-def _seconds(repeats: int, *arguments: Any) -> float:
-    """The median time of the work, after once to warm up."""
-    work, times = _work(*arguments), []
-    for _ in range(1 + repeats):
-        start = time.perf_counter()
-        work()
-        if arguments[-1] == "cuda":
-            torch.cuda.synchronize()
-        times.append(time.perf_counter() - start)
+def _ours(name: str, batch: int, images: int, device: str) -> Callable[[], object]:
+    process.dedicate(threads=1)
+    recipe = Recipe(batch_size=batch, epochs=1000, lr=0.05, schedule="constant")
+    training = Training(_network(name), recipe, noise(CIFAR, images), 0, device, graphs=device == "cuda")
+    return lambda: list(training.epoch())
+
+
+def experts_step(model: nn.Module, shape: tuple[int, ...], compiled: bool) -> Callable[[], object]:
+    torch.set_num_threads(1)
+    images = torch.randn(shape).to(memory_format=torch.channels_last)
+    return partial(expert.stepper(model, compiled)[0], images, torch.randint(10, shape[:1]))
+
+
+def step_seconds(step: Callable[[], object], budget: float = TIMED_SECONDS) -> float:
+    """The median CPU time, after once to warm up."""
+    times: list[float] = []
+    while len(times) < 3 or sum(times[1:]) < budget:
+        start = time.process_time()
+        step()
+        times.append(time.process_time() - start)
     return statistics.median(times[1:])
 
 
+def _cpu_step(way: str, name: str) -> float:
+    batch = MODELS[name][1]
+    if way == "archlab":
+        return step_seconds(_ours(name, batch, batch, "cpu"))
+    return step_seconds(experts_step(_plain(name), (batch, *CIFAR.shape), way == "compiled"))
+
+
 def step() -> None:
-    """One CPU step of wide nets: plain, channels-last, and channels-last with torch.compile."""
-    others = ["plain", "channels_last", "compiled"]
-    header("net", "batch", "archlab, s", *(f"against {way}" for way in others), "peak MB: archlab / plain")
-    for name, batch, repeats in (("wrn-16-4", 128, 4), ("wrn-28-10", 64, 2)):
-        ours, *theirs = (
-            isolated(_seconds, repeats, way, name, 0, batch, 1, "cpu") for way in ["archlab", *others]
-        )
-        ratios = (f"{seconds / ours[0]:.2f}x" for seconds, _ in theirs)
-        row(name, batch, f"{ours[0]:.2f}", *ratios, f"{ours[1]:.0f} / {theirs[0][1]:.0f}")
+    """One CPU step of six nets. Each figure is from a fresh process on one thread, and every core has one."""
+    print(devices.cpu())
+    ways = ("archlab", "eager", "compiled")
+    header(
+        "net",
+        "batch",
+        "archlab, images/s",
+        "against eager",
+        "against compiled",
+        f"peak MB: {' / '.join(ways)}",
+    )
+    with ThreadPoolExecutor(devices.usable_cores()) as pool:
+        runs = {name: [pool.submit(isolated, _cpu_step, way, name) for way in ways] for name in MODELS}
+        for name, futures in runs.items():
+            (ours, *theirs), peaks = zip(*(future.result() for future in futures), strict=True)
+            batch, ratios = MODELS[name][1], (f"{seconds / ours:.2f}x" for seconds in theirs)
+            row(name, batch, f"{batch / ours:.3g}", *ratios, " / ".join(f"{peak:,.0f}" for peak in peaks))
 
 
-def epoch() -> None:
-    """A short CPU epoch of thin nets, against a plain loop with torchvision's transforms and a DataLoader."""
-    header("net", "dropout", "archlab, images/s", "against plain", "peak MB: archlab / plain")
-    for name in list(MODELS)[2:]:
-        for dropout in (0, 0.3):
-            ours, theirs = (
-                isolated(_seconds, 3, way, name, dropout, 128, 3, "cpu") for way in ("archlab", "loader0")
-            )
-            speed = f"{3 * 128 / ours[0]:.0f}"
-            row(name, dropout, speed, f"{theirs[0] / ours[0]:.2f}x", f"{ours[1]:.0f} / {theirs[1]:.0f}")
+def _gpu_epochs(way: str, name: str, at_once: int, epochs: int) -> tuple[float, float]:
+    """The last epoch's seconds, and the peak MB on the card. The baseline's trials share the cores for loading."""
+    if way == "archlab":
+        epoch = _ours(name, 128, GPU_IMAGES, "cuda")
+    else:
+        torch.backends.cudnn.benchmark = True
+        source, workers = noise(CIFAR, GPU_IMAGES), max(1, min(8, (os.cpu_count() or 1) // at_once - 1))
+        loader = plain.loader(source.images, source.labels, 128, workers, "cuda")
+        epoch = partial(plain.trainer(_plain(name).to("cuda"), "cuda"), loader)
+    for _ in range(epochs):
+        start = time.perf_counter()
+        epoch()
+        torch.cuda.synchronize()
+    return time.perf_counter() - start, torch.cuda.max_memory_allocated() / 2**20
 
 
-def _gpu_epoch(way: str, name: str) -> tuple[float, float]:
-    return _seconds(3, way, name, 0, 128, 390, "cuda"), torch.cuda.max_memory_allocated() / 2**20
-
-
-def _gpu_trial(way: str, name: str) -> None:
-    work = _work(way, name, 0, 128, 390, "cuda")
-    for _ in range(5):
-        work()
-    torch.cuda.synchronize()
+def _trials_an_hour(way: str, name: str, at_once: int) -> float:
+    start, trial = time.perf_counter(), partial(_gpu_epochs, way, name, at_once)
+    with ProcessPoolExecutor(at_once, multiprocessing.get_context("spawn")) as pool:
+        list(pool.map(trial, [5] * 2 * at_once))
+    return 3600 * 2 * at_once / (time.perf_counter() - start)
 
 
 def gpu() -> None:
-    """A GPU epoch of 50,000 images against eager autocast with a DataLoader, and trials an hour on one card."""
-    theirs = f"loader{min(8, os.cpu_count() or 1)}"
-    print(torch.cuda.get_device_name())
-    header("net", "way", "s an epoch", "against plain", "peak GPU MB", "at once", "5-epoch trials an hour")
+    """A GPU epoch against eager autocast with a DataLoader, and trials an hour on one card, each at its best."""
+    print(devices.gpus()[0])
+    header(
+        "net", "way", "s an epoch", "peak GPU MB", "5-epoch trials an hour, 1 / 4 at once", "against eager"
+    )
     for name in ("wrn-16-4", "resnet-20"):
         base = None
-        for way, at_once in ((theirs, 1), ("archlab", 4), ("archlab with graphs", 4)):
-            (seconds, peak), _ = isolated(_gpu_epoch, way, name)
-            base, start = base or seconds, time.perf_counter()
-            with ProcessPoolExecutor(at_once, multiprocessing.get_context("spawn")) as pool:
-                list(pool.map(_gpu_trial, [way] * 2 * at_once, [name] * 2 * at_once))
-            hourly = 3600 * 2 * at_once / (time.perf_counter() - start)
-            row(
-                name, way, f"{seconds:.2f}", f"{base / seconds:.2f}x", f"{peak:.0f}", at_once, f"{hourly:.0f}"
-            )
+        for way in ("eager", "archlab"):
+            (seconds, peak), _ = isolated(_gpu_epochs, way, name, 1, 3)
+            hourly = [_trials_an_hour(way, name, at_once) for at_once in (1, 4)]
+            base = base or (seconds, max(hourly))
+            ratios = f"{base[0] / seconds:.2f}x an epoch, {max(hourly) / base[1]:.2f}x the trials"
+            row(name, way, f"{seconds:.2f}", f"{peak:.0f}", " / ".join(f"{n:.0f}" for n in hourly), ratios)

@@ -3,6 +3,7 @@
 from archlab.api import (
     audit,
     describe,
+    doctor,
     export,
     init,
     load,
@@ -24,6 +25,7 @@ __all__ = [
     "StudyError",
     "audit",
     "describe",
+    "doctor",
     "export",
     "init",
     "load",

@@ -203,6 +203,13 @@ def init(source: str | Path = "digits", file: str | Path = "study.yaml", *, abla
     return starter.write(source, Path(file), ablation)
 
 
+def doctor(*, address: str | None = None) -> dict[str, Any]:
+    """Check that this machine, or each node of the cluster at `address`, trains correctly. Gives `ok` and `checks`."""
+    from archlab import doctoring
+
+    return doctoring.doctor(address)
+
+
 def study_schema() -> dict[str, Any]:
     """The JSON Schema of a study file."""
     from archlab.studies import json_schema

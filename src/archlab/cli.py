@@ -183,6 +183,17 @@ def init(
     printing.next_step(f"Wrote {file}. Next", "plan", file, "--time")
 
 
+@app.command()
+def doctor(
+    address: Annotated[str | None, Option(help="Check every node of this Ray cluster.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Check this machine's devices, precision, gradients, resuming and speed."""
+    result = archlab.doctor(address=address)
+    _print_json(result) if as_json else printing.doctor(result)
+    raise typer.Exit(0 if result["ok"] else 1)
+
+
 @app.command("list")
 def list_ready_made(as_json: Json = False) -> None:
     """List the ready-made studies, spaces, recipes and families."""

@@ -7,8 +7,12 @@ from typing import Any
 
 from archlab import catalog, nets
 from archlab.errors import InputError
+from archlab.processes import in_new_process
 from archlab.search_space.candidates import trainable_size
+from archlab.trainers import Recipe
+from archlab.trainers.devices import usable_cores
 
+BATCH = 128
 MAX_SIDE = 4096
 MAX_CLASSES = 1_000_000
 
@@ -50,13 +54,12 @@ def _shape(written: str | Sequence[int]) -> tuple[int, int, int]:
 
 def _speed(network: nets.Network, task: nets.Task) -> dict[str, Any]:
     trainable_size(network, task)
-    import torch
-
-    from archlab.trainers import Recipe, timing
-
-    recipe, device = Recipe.read(catalog.ready_made("trainers")["fast"]), timing.default_device()
-    where = timing.device_name(device, torch.get_num_threads())
+    recipe = Recipe.read(catalog.ready_made("trainers")["fast"])
+    recipe = recipe.model_copy(update={"batch_size": BATCH, "start_scale": 1.0})
+    [seconds], _, hardware = in_new_process(
+        "archlab.trainers.timing:speeds", [(network, recipe)], task, BATCH, True, usable_cores()
+    )
     return {
-        "train_images_per_second": timing.images_per_second(network, recipe, task, device),
-        "timed_on": f"{where}, recipe fast, batch {recipe.batch_size}",
+        "train_images_per_second": 1 / seconds,
+        "timed_on": f"{hardware}, recipe fast at full size, batch {BATCH}",
     }

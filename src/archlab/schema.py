@@ -12,7 +12,7 @@ from archlab.errors import InputError, suggest
 _SUFFIXES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "b": 10**9}
 
 
-def _not_bool(value: object) -> object:
+def not_bool(value: object) -> object:
     if isinstance(value, bool):
         raise InputError(f"{str(value).lower()} is not a number")
     return value
@@ -21,11 +21,11 @@ def _not_bool(value: object) -> object:
 def _expand_suffix(value: object) -> object:
     if isinstance(value, str) and (match := re.fullmatch(r"(\d+\.?\d*) ?([kmgb]?)", value.strip().lower())):
         return Decimal(match[1]) * _SUFFIXES[match[2]]
-    return _not_bool(value)
+    return not_bool(value)
 
 
-Int = Annotated[int, BeforeValidator(_not_bool)]
-Float = Annotated[float, BeforeValidator(_not_bool)]
+Int = Annotated[int, BeforeValidator(not_bool)]
+Float = Annotated[float, BeforeValidator(not_bool)]
 # 1500000, 1.5e6 or "1.5M"
 Count = Annotated[int, Field(gt=0), BeforeValidator(_expand_suffix, json_schema_input_type=int | str)]
 

@@ -8,9 +8,10 @@ from torch import nn
 from torch.nn import functional as F
 
 from archlab import nets
-from archlab.trainers import Recipe, muon, optimizers, speedups, winograd
+from archlab.trainers import Recipe, diagnostics, muon, optimizers, speedups, winograd
 from archlab.trainers.loop import Training
 from archlab.trainers.source import noise
+from tests.trainers.fake_cuda import Launches
 
 
 def gap(found, expected):
@@ -49,11 +50,12 @@ def test_a_training_step_has_the_plain_nets_loss_and_gradients(name, monkeypatch
     )
     # A ReLU whose input rounds to the other side of zero would change a gradient by far more than rounding does.
     monkeypatch.setattr(F, "relu", lambda x, inplace=False: F.silu(x))
-    training = Training(network, Recipe(batch_size=64), noise(task, 64), 0)
+    training = Training(network, Recipe(batch_size=64, precision="fp32"), noise(task, 64), 0)
     plain = network.build(task).double()
     plain.load_state_dict(training.model.state_dict())
     images, labels = next(training.batches.training(0))
-    loss, _ = training.backward(images, labels)
+    loss = F.cross_entropy(training.model(images), labels)
+    loss.backward()
     expected = F.cross_entropy(plain(images.double().contiguous()), labels)
     expected.backward()
     assert calls
@@ -65,14 +67,15 @@ def test_a_training_step_has_the_plain_nets_loss_and_gradients(name, monkeypatch
 
 
 @pytest.mark.parametrize("rate", [0.001, 0.3, 0.5, 0.9])
-def test_dropout_drops_its_share_independently_and_keeps_the_mean(rate):
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_dropout_drops_its_share_independently_and_keeps_the_mean(rate, dtype):
     torch.manual_seed(0)
     layer = speedups.Dropout(rate)
-    x = torch.ones(63, 15, 31, 33).to(memory_format=torch.channels_last).requires_grad_()
+    x = torch.ones(63, 15, 31, 33).to(dtype, memory_format=torch.channels_last).requires_grad_()
     y = layer(x)
     y.sum().backward()
     dropped = (y == 0).permute(0, 2, 3, 1).flatten().double()
-    assert y.unique().tolist() == pytest.approx([0, 1 / (1 - rate)], rel=1e-4)
+    assert y.unique().tolist() == pytest.approx([0, 1 / (1 - rate)], rel=max(1e-4, torch.finfo(dtype).eps))
     assert all(
         dropped[lane::4].mean().item()
         == pytest.approx(rate, abs=4 * (4 * rate * (1 - rate) / len(dropped)) ** 0.5)
@@ -97,16 +100,50 @@ def test_muon_keeps_each_kernels_norm_and_is_nesterov_sgd_for_the_rest():
     torch.manual_seed(0)
     model = nn.Sequential(nn.Conv2d(4, 8, 3), nn.Conv2d(8, 8, 3, groups=8), nn.Flatten(), nn.Linear(8, 2))
     twin, start = copy.deepcopy(model), model[0].weight.detach().clone()
-    pair = optimizers.build(model, Recipe(optimizer="muon")), optimizers.build(twin, Recipe())
+    pair = [
+        optimizers.build(m, Recipe(optimizer=o), 3, torch.float32)
+        for m, o in ((model, "muon"), (twin, "sgd"))
+    ]
     for step in range(3):
         for weight, same in zip(model.parameters(), twin.parameters(), strict=True):
             weight.grad = torch.randn_like(weight)
             same.grad = weight.grad.clone()
         for optimizer in pair:
-            for group in optimizer.param_groups:
-                group["lr"] = group["peak_lr"]
+            optimizers.set_rates(optimizer, 1)
             optimizer.step()
         if step == 0:
             assert gap(model[0].weight, start) == pytest.approx(Recipe().muon_lr, rel=0.05)
     assert model[0].weight.norm().item() == pytest.approx(start.norm().item())
     torch.testing.assert_close(list(model.parameters())[1:], list(twin.parameters())[1:])
+
+
+def muon_steps(name, padded):
+    """The weights after two steps on fixed gradients, and the calls that the last one made."""
+    torch.manual_seed(0)
+    model = nets.named(name).build(nets.Task((3, 8, 8), 10)).to(memory_format=torch.channels_last)
+    optimizer = optimizers.build(model, Recipe(optimizer="muon"), 2, torch.float32)
+    optimizer.padded = padded
+    optimizers.set_rates(optimizer, 1)
+    for _ in range(2):
+        for weight in model.parameters():
+            weight.grad = torch.randn_like(weight)
+        with Launches() as launches:
+            optimizer.step()
+    return list(model.parameters()), launches.count
+
+
+def test_padding_gives_muon_the_same_step_in_far_fewer_launches_than_the_passes_take():
+    (by_shape, _), (padded, launches) = (muon_steps("densenet-bc-100-12", padded) for padded in (False, True))
+    torch.testing.assert_close(padded, by_shape, atol=1e-5, rtol=0)
+    model = nets.named("densenet-bc-100-12").build(nets.Task((3, 8, 8), 10))
+    with Launches() as passes:
+        model(torch.zeros(2, 3, 8, 8)).sum().backward()
+    assert launches < passes.count / 2
+
+
+def test_step_time_is_of_the_plain_module(monkeypatch):
+    recipe = Recipe(batch_size=64, precision="fp32")
+    training = Training(nets.named("wrn-10-3"), recipe, noise(nets.Task((3, 8, 8), 10), 64), 0)
+    monkeypatch.setattr(winograd, "conv3x3", lambda *_: pytest.fail("Winograd was timed"))
+    assert diagnostics.step_milliseconds(training) > 0
+    assert any(isinstance(module, speedups.Conv3x3) for module in training.model.modules())

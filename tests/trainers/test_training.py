@@ -125,9 +125,9 @@ def test_every_recipe_lowers_the_loss(name, digits):
 
 
 @pytest.mark.parametrize("optimizer", ["sgd", "adam", "muon"])
-@pytest.mark.parametrize("stop", [0, 3, 10, 14])
-def test_a_run_resumed_at_any_step_equals_an_unbroken_one(digits, optimizer, stop):
-    settings = Recipe(epochs=2, batch_size=32, optimizer=optimizer, lr=0.01)
+@pytest.mark.parametrize(("stop", "precision"), [(0, "fp32"), (3, "fp32"), (10, "bf16"), (14, "fp16")])
+def test_a_run_resumed_at_any_step_equals_an_unbroken_one(digits, optimizer, stop, precision):
+    settings = Recipe(epochs=2, batch_size=32, optimizer=optimizer, lr=0.01, precision=precision)
     unbroken = Training(NET, settings, digits, 7)
     expected = finish(unbroken)
     first = Training(NET, settings, digits, 7)
@@ -143,10 +143,14 @@ def test_a_run_resumed_at_any_step_equals_an_unbroken_one(digits, optimizer, sto
     assert finish(Training(NET, settings, digits, 8)) != expected
 
 
-def test_evaluation_counts_every_image_once(digits):
-    training = Training(NET, Recipe(epochs=1, batch_size=50), digits, 0)
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_the_last_evaluation_counts_every_image_once_in_float32(digits, precision):
+    training = Training(NET, Recipe(epochs=1, batch_size=50, precision=precision), digits, 0)
     finish(training)
+    dtypes = set()
+    training.model.register_forward_hook(lambda _, __, scores: dtypes.add(scores.dtype))
     errors = training.evaluate(digits.val)
+    assert dtypes == {torch.float32}
     pixels = torch.from_numpy(digits.images[digits.val]).permute(0, 3, 1, 2) / 255
     ranks = training.model((pixels - digits.mean[0]) / digits.std[0]).argsort(1, descending=True)
     hits = ranks.numpy() == digits.labels[digits.val, None]
@@ -165,3 +169,55 @@ def test_diagnostics_measure_each_layer_and_change_nothing(digits):
     assert diagnostics.step_milliseconds(training) > 0
     assert 0 < diagnostics.clean_train_error(training) <= 100
     assert finish(training) == expected
+
+
+def test_a_hold_keeps_the_peak_rate_before_it_falls():
+    held = Recipe(warmup=0.2, hold=0.5)
+    assert [held.lr_factor(step, 100) for step in (9, 20, 60, 80)] == pytest.approx([0.5, 1, 1, 0.5])
+
+
+def test_an_automatic_batch_grows_with_the_run_and_a_written_one_is_kept():
+    def batch(images, epochs, size="auto"):
+        return Recipe(epochs=epochs, batch_size=size).batch_for(images)
+
+    assert [batch(1000, 5), batch(5000, 5), batch(20_000, 6), batch(50_000, 30)] == [16, 40, 88, 128]
+    assert (batch(1000, 5, 128), batch(10, 5)) == (128, 10)
+    with pytest.raises(
+        InputError, match="batch_size: 1 is not valid: use a whole number from 2 to 65,536, or auto"
+    ):
+        Recipe.parse({"batch_size": 1})
+
+
+def test_images_grow_from_two_fifths_of_their_side():
+    sides = [(p.start, p.size[0]) for p in recipe("fast").phases((32, 32), 100)]
+    assert sides == [(0, 12), (20, 16), (40, 20), (60, 24), (80, 28), (90, 32)]
+    half = recipe("fast").work_done((32, 32), 15)
+    assert half == pytest.approx((2 * 12**2 + 2 * 16**2 + 20**2) / 4560)
+
+
+@given(st.integers(1, 300), st.integers(1, 300), st.floats(0.01, 1), st.integers(1, 50))
+def test_phases_cover_a_run_and_end_at_the_whole_size(height, width, scale, steps):
+    phases = Recipe(start_scale=scale).phases((height, width), steps)
+    assert [step for phase in phases for step in range(phase.start, phase.end)] == [*range(steps)]
+    assert phases[-1].size == (height, width)
+    assert all(min(12, height, width) <= min(phase.size) for phase in phases)
+    assert all(a <= b for x, y in itertools.pairwise(phases) for a, b in zip(x.size, y.size, strict=True))
+
+
+@pytest.mark.parametrize(("name", "sides"), [("wrn-10-0.25", {12, 16, 20}), ("capsnet", {20})])
+def test_a_net_of_any_size_reads_the_small_images_and_another_gets_them_enlarged(name, sides):
+    network = nets.named(
+        name, {"channels": 4, "primary_capsules": 1, "decoder": False} if sides == {20} else {}
+    )
+    source, settings = noise(nets.Task((1, 20, 20), 3), 80), Recipe(epochs=2, batch_size=16, start_scale=0.5)
+    training, seen = Training(network, settings, source, 0), []
+    training.model.body.stem.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    list(training.epoch())
+    saved = checkpoint.save(training)
+    training.evaluate(source.train[:16])
+    assert seen[-1].shape == seen[-2].shape
+    expected = finish(training)
+    assert {images.shape[2] for images in seen} == sides
+    assert seen[0].std() < 0.8 * seen[-1].std()  # shrinking smooths noise
+    checkpoint.restore(resumed := Training(network, settings, source, 0), saved)
+    assert finish(resumed) == expected

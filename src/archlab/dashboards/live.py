@@ -29,14 +29,15 @@ class LiveView:
             self.live.stop()
 
     def begin(self, conductor: Conductor, manifest: Manifest) -> None:
-        self.conductor, self.metric = conductor, manifest.metric
+        self.conductor, self.manifest, self.metric = conductor, manifest, manifest.metric
         self.over = {trial for trial in conductor.record.trials if trial.ended}
         self.ended_seconds = sum(trial.seconds for trial in self.over)
         self.at_once = 1
         trainer = manifest.resolved["trainer"]
         limits = budget(conductor.schedule.total, conductor.study.spec.search.hours)
         before = f", {len(self.over)} ended" if self.over else ""
-        self.note(f"{manifest.name}: {limits}{before}; recipe {trainer['recipe']}")
+        precision = "" if conductor.study.precision == "auto" else f", in {conductor.study.precision}"
+        self.note(f"{manifest.name}: {limits}{before}; recipe {trainer['recipe']}{precision}")
         if self.console.is_terminal:
             self.live = Live(
                 console=self.console, get_renderable=self._panel, refresh_per_second=2, transient=True
@@ -92,7 +93,9 @@ class LiveView:
 
     def _done(self) -> float:
         first_runs = (trial for trial in self._running() if trial not in self.over)
-        return len(self.over) + sum(trial.epochs / trial.planned_epochs for trial in first_runs)
+        return len(self.over) + sum(
+            self.manifest.work_done(trial.knobs, trial.epochs) for trial in first_runs
+        )
 
     def _time_left(self) -> str:
         """At the training speed so far, with as many trials at once as there have been."""

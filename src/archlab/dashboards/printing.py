@@ -3,6 +3,7 @@
 import shlex
 import sys
 from collections.abc import Iterable
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -172,6 +173,14 @@ def audit(report: dict[str, Any]) -> None:
         )
     if "test" not in counts:
         show("There is no test split; data.test_size sets one aside, and `archlab init` writes that")
+
+
+def doctor(result: dict[str, Any]) -> None:
+    for node, checks in groupby(result["checks"], key=lambda check: check["node"]):
+        lines = (f"  {'ok' if c['ok'] else 'FAILED':<6}  {c['name']}: {c['detail']}" for c in checks)
+        show(f"On {node}:", lines)
+    failed = sum(not check["ok"] for check in result["checks"])
+    show(f"{plural(failed, 'check')} failed." if failed else "All checks passed.")
 
 
 def ready_made(kinds: dict[str, dict[str, str]]) -> None:

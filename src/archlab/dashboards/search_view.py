@@ -88,7 +88,8 @@ def setup(results: Results) -> str:
     epochs = sorted({trial.planned_epochs for trial in results.record.trials}) or [trainer["epochs"]]
     length = plural(epochs[0], "epoch") if len(epochs) == 1 else f"{epochs[0]} to {epochs[-1]} epochs"
     shape = "x".join(map(str, data["shape"]))
-    return f"{source} at {shape} ({images} images); recipe {_recipe(results)}, {length}."
+    precision = f" in {trainer['precision']}" if trainer.get("precision", "auto") != "auto" else ""
+    return f"{source} at {shape} ({images} images); recipe {_recipe(results)}, {length}{precision}."
 
 
 def _recipe(results: Results) -> str:
@@ -106,7 +107,7 @@ def _recipe(results: Results) -> str:
     changes = [
         f"{key} {settings[key]}"
         for key, value in resolved["recipes"][name].items()
-        if key != "epochs" and (settings[key] != value or TRAINER + key in compared)
+        if key not in ("epochs", "precision") and (settings[key] != value or TRAINER + key in compared)
     ]
     varied = any(knob.startswith(TRAINER) for knob in results.knobs)
     return name + (f" with {', '.join(changes)}" if changes else "") + " (except as marked)" * varied

@@ -78,11 +78,28 @@ def bottleneck(inner: int, out: int, stride: int, *, groups: int = 1, early: boo
     return [Conv(inner, 1, first), Conv(inner, 3, second, groups), Conv(out, 1)]
 
 
-def stem(conv: Conv, after: Layer) -> Part:
-    """A strided conv is that of an ImageNet layout, which a max pool follows."""
-    if conv.stride == 1:
+class Stem(NamedTuple):
+    """The first conv, and how many times the stem shrinks each side: by that conv's stride, and then a pool."""
+
+    channels: int
+    kernel: int
+    stride: int
+
+    @classmethod
+    def of(cls, network: Any, channels: int, kernel: int = 3) -> Self:
+        usual = 4 if getattr(network, "layout", None) == "imagenet" else 1
+        return cls(channels, kernel, network.stem_stride or usual)
+
+    @property
+    def pooled(self) -> bool:
+        return self.stride == 4
+
+    def part(self, after: Layer = NOTHING, activation: Layer = NORM_RELU) -> Part:
+        """The conv is followed by the `activation` and the pool, or with no pool by `after`."""
+        conv = Conv(self.channels, self.kernel, min(2, self.stride))
+        if self.pooled:
+            return Part("stem", chain(conv, activation, MaxPool()), f"{conv}, max pool")
         return Part("stem", chain(conv, after), str(conv))
-    return Part("stem", chain(conv, after, MaxPool()), f"{conv}, max pool")
 
 
 def stage(number: int, layer: Layer, convs: Sequence[Conv], times: int) -> Part:
@@ -161,15 +178,14 @@ class Style:
         return chain(Conv(width, 1, stride), NORM if normalised else NOTHING)
 
     def network(
-        self, first: Conv, stages: Sequence[Blocks], classes: int, *, share_lead: bool = False
+        self, stem: Stem, stages: Sequence[Blocks], classes: int, *, share_lead: bool = False
     ) -> list[Part]:
         """Stem, stages and head. With `share_lead`, every stage's first shortcut starts after the lead."""
         order = ORDERS[self.activation]
-        pooled = first.stride > 1  # the activation goes ahead of the pool, so the first block needs none
-        parts = [stem(first, NORM_RELU if pooled else chain(order.tail, order.post))]
-        channels = first.channels
+        parts, channels = [stem.part(chain(order.tail, order.post))], stem.channels
         for number, (convs, times) in enumerate(stages, 1):
-            opening = order._replace(lead=NOTHING) if pooled and number == 1 else order
+            # The activation goes ahead of a pool, so the first block needs none.
+            opening = order._replace(lead=NOTHING) if stem.pooled and number == 1 else order
             block = self.block(convs, channels, opening, share_lead=share_lead)
             channels = convs[-1].channels
             later = self.block([replace(c, stride=1) if c.stride > 1 else c for c in convs], channels, order)

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field
 
 from archlab.errors import InputError
 from archlab.nets.network import OnlyIf
-from archlab.schema import Float, Int
+from archlab.schema import Float, Int, not_bool
 
 T = TypeVar("T")
 
@@ -33,6 +33,13 @@ Layout = Annotated[
     Literal["cifar", "imagenet"],
     ANY_CASE,
     Field(description="Three stages for small images, or a stride-4 stem and four stages for large ones."),
+]
+StemStride = Annotated[
+    Annotated[Literal[1, 2, 4], BeforeValidator(not_bool)] | None,
+    Field(
+        description="How many times the stem shrinks each side: 2 strides its conv, and 4 adds a max pool. "
+        "1 in the CIFAR layout, and 4 for ImageNet."
+    ),
 ]
 Placement = Annotated[
     Literal["none", "between", "before", "after", "head"],

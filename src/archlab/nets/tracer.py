@@ -1,8 +1,9 @@
 """Counts a torch module by running its loss once, on the meta device where it allows that."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -12,20 +13,32 @@ from torch.utils.flop_counter import FlopCounterMode
 from archlab.errors import InputError
 from archlab.nets.network import Network, Size, Stage, Task
 
+T = TypeVar("T")
+
 _BATCH = 2
 _CONVS = (nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.ConvTranspose1d, nn.ConvTranspose2d, nn.ConvTranspose3d)
 
 
-def trace(network: Network, task: Task) -> tuple[Size, list[Stage]]:
+def without_values(work: Callable[[], T]) -> T:
+    """Do some work on the meta device, or else on the CPU, and leave the random state as it was."""
+
+    def on(device: str) -> T:
+        with torch.random.fork_rng(devices=[]), torch.device(device), torch.enable_grad():
+            return work()
+
     try:
-        return _trace(network, task, "meta")
+        return on("meta")
     except InputError:
         raise
     except Exception:  # some modules read their own values, and meta tensors have none
-        return _trace(network, task, "cpu")
+        return on("cpu")
 
 
-def _trace(network: Network, task: Task, device: str) -> tuple[Size, list[Stage]]:
+def trace(network: Network, task: Task) -> tuple[Size, list[Stage]]:
+    return without_values(partial(_trace, network, task))
+
+
+def _trace(network: Network, task: Task) -> tuple[Size, list[Stage]]:
     counter = FlopCounterMode(display=False)
     macs, shapes = Counter[str](), dict[str, tuple[int, ...]]()
 
@@ -41,12 +54,7 @@ def _trace(network: Network, task: Task, device: str) -> tuple[Size, list[Stage]
         shapes[name] = tuple(last.shape[1:]) if isinstance(last, Tensor) else ()
 
     # The counter can't see into fused attention, which gradients and the math backend both turn off.
-    with (
-        torch.random.fork_rng(devices=[]),
-        torch.device(device),
-        torch.enable_grad(),
-        sdpa_kernel(SDPBackend.MATH),
-    ):
+    with sdpa_kernel(SDPBackend.MATH):
         model = network.build(task, "pytorch").eval()
         parts = dict(_parts(model.body))
         for name, part in parts.items():

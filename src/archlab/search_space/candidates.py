@@ -75,7 +75,7 @@ class Resolver:
         return [
             *self.families[family].model_fields,
             RECIPE,
-            *(TRAINER + name for name in Recipe.model_fields),
+            *(TRAINER + name for name in Recipe.model_fields if name != "precision"),
         ]
 
     def is_active(self, knob: str, earlier: Mapping[str, Any]) -> bool:
@@ -85,6 +85,8 @@ class Resolver:
 
     def check_name(self, family: str, knob: str) -> None:
         known = self.order(family)
+        if knob == TRAINER + "precision":
+            raise InputError("a study has one precision, so that its runs are alike; set it under `trainer`")
         if knob not in known:
             own = self.families[family].model_fields
             fix = f"did you mean {TRAINER + knob!r}?" if TRAINER + knob in known else None

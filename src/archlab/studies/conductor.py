@@ -10,6 +10,7 @@ from archlab.studies.job import Job, Report
 from archlab.studies.record import Metrics, Record, State, Trial
 from archlab.studies.schedule import Schedule
 from archlab.studies.shelf import Shelf
+from archlab.studies.spec import MOST_TRIALS
 from archlab.studies.study import Study
 
 MAX_LOSSES = 4  # of a trial's worker with no epoch gained in between
@@ -41,6 +42,12 @@ class Conductor:
     def time_spent(self) -> float:
         """As a share of a search's `hours`."""
         return self.study.spec.search.share_of_hours(self.record.elapsed)
+
+    @property
+    def left(self) -> int:
+        """The most trials that have yet to end."""
+        total = self.schedule.total or MOST_TRIALS
+        return max(1, total - sum(trial.ended for trial in self.record.trials))
 
     def share(self, number: int) -> int:
         return self.shares.get(number, 1)
@@ -89,11 +96,8 @@ class Conductor:
     def on_out_of_memory(self, number: int, error: str, max_share: int) -> None:
         trial = self.record.trials[number]
         if self.share(number) >= max_share:
-            self._end(
-                trial,
-                "failed",
-                error=f"out of memory at batch size {self.running[number].recipe.batch_size}: {error}",
-            )
+            batch = self.running[number].recipe.batch_size
+            self._end(trial, "failed", error=f"out of memory at batch size {batch}: {error}")
         else:
             self.shares[number] = min(2 * self.share(number), max_share)
             self._retry(
@@ -114,7 +118,7 @@ class Conductor:
         job = Job(
             trial.number,
             candidate.network,
-            candidate.recipe,
+            candidate.recipe.model_copy(update={"precision": self.study.precision}),
             trial.seed,
             spec.diagnostics,
             threads,

@@ -51,13 +51,12 @@ class Job:
 
     def run(self, dataset: Dataset, storage: Storage, device: str) -> Iterator[Report]:
         """Train, with one report an epoch."""
-        import torch
-
         from archlab.trainers import checkpoint, diagnostics, timing
         from archlab.trainers.loop import Training
 
-        torch.set_num_threads(self.threads)
-        training = Training(self.network, self.recipe, dataset, self.seed, device, self.graphs)
+        training = Training(
+            self.network, self.recipe, dataset, self.seed, device, self.graphs and device == "cuda"
+        )
         result: dict[str, Any] = {"device": device, "threads": self.threads}
         result["hardware"] = timing.device_name(device, self.threads)
         if "gradients" in self.diagnostics:
@@ -75,6 +74,8 @@ class Job:
                     due = now + took + max(self.checkpoint_seconds, took / CHECKPOINT_SHARE)
             validation = training.evaluate(dataset.val) if len(dataset.val) else None
             metrics, spent = self._metrics(training, validation, dataset, start), 0.0
+            if training.graphs:
+                result["graphs"] = training.graphs.problem or "replayed"
             if not all(map(math.isfinite, metrics.values())):
                 yield Report("diverged", epoch, metrics, result)
                 return

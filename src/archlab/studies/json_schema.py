@@ -52,7 +52,7 @@ def study() -> Schema:
 
 def _knobs(recipe: Schema) -> Schema:
     """A built-in family takes only its own knobs and the trainer's."""
-    trainer = {TRAINER + name: _values(setting) for name, setting in recipe.items()}
+    trainer = {TRAINER + name: _values(setting) for name, setting in recipe.items() if name != "precision"}
     families = [
         {
             "if": {"properties": {"family": {"const": name}}, "required": ["family"]},

@@ -59,6 +59,7 @@ def launch(
             from archlab.studies.ray import tuning
 
             cluster = ray.enter_context(tuning.connect(study, address, view.note))
+            study = resuming.settled(study, past, cluster.devices)
 
         del past
         if not earlier:

@@ -12,6 +12,7 @@ from archlab.files import write_atomically
 from archlab.search_space.ablation_spec import AblationSpec
 from archlab.search_space.candidates import RECIPE, Knobs, trainer_knobs
 from archlab.studies.spec import SearchSpec
+from archlab.trainers import Recipe
 
 FORMAT = 1
 FILE = "study.json"
@@ -56,6 +57,11 @@ class Manifest:
         """The name of the `recipe`, and every setting, of a trial with these knobs."""
         usual = self.resolved["trainer"]
         return usual | self.resolved["other_trainers"].get(knobs.get(RECIPE), {}) | trainer_knobs(knobs)
+
+    def work_done(self, knobs: Knobs, epochs: int) -> float:
+        """The share of a trial's work that its first epochs are."""
+        recipe = Recipe.model_construct(**self.training(knobs))
+        return recipe.work_done(tuple(self.data["shape"][1:]), epochs)
 
     @property
     def metric(self) -> str:

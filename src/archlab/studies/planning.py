@@ -1,18 +1,19 @@
 """What a study would train, and about how long that would take."""
 
 import math
-import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from archlab import data
 from archlab.errors import InputError, under
+from archlab.processes import in_new_process
 from archlab.search_space.candidates import Candidate
 from archlab.studies import resuming
 from archlab.studies.reading import Written
 from archlab.studies.record import Record
 from archlab.studies.study import Study, resolve
+from archlab.trainers.devices import usable_cores
 
 TIMED = 5  # candidates of a search, spread over its sizes
 EVALUATION_COST = 1 / 3  # of a training image's
@@ -108,27 +109,29 @@ def _row(candidate: Candidate) -> dict[str, Any]:
 
 def _estimate(study: Study, candidates: list[Candidate], trials: int) -> dict[str, Any]:
     """The time on this machine with nothing pruned, from a few real steps of each candidate."""
-    import torch
-
-    from archlab.trainers.timing import default_device, images_per_second, using_threads
-
     with study.written.document.blamed(), under("data"):
         dataset = data.prepare(study.spec.data)
     resources = study.spec.resources
-    device = "cpu" if resources.gpus_per_trial == 0 else default_device()
-    threads = resources.cpus_per_trial or 1
-    images = len(dataset.train) + EVALUATION_COST * len(dataset.val)
-    with using_threads(threads):
-        seconds = [
-            (c.recipe.epochs * images + EVALUATION_COST * len(dataset.test))
-            / images_per_second(c.network, c.recipe, study.resolver.task, device)
-            for c in candidates
-        ]
-    slots = torch.cuda.device_count() if device == "cuda" else max(1, (os.cpu_count() or 1) // threads)
+    threads, train = resources.cpus_per_trial or 1, len(dataset.train)
+    runs = [(c.network, c.recipe.model_copy(update={"precision": study.precision})) for c in candidates]
+    speeds, cards, hardware = in_new_process(
+        "archlab.trainers.timing:speeds",
+        runs,
+        study.resolver.task,
+        train,
+        resources.gpus_per_trial != 0,
+        threads,
+    )
+    images = train + EVALUATION_COST * len(dataset.val)
+    seconds = [
+        (c.recipe.epochs * images + EVALUATION_COST * len(dataset.test)) * speed
+        for c, speed in zip(candidates, speeds, strict=True)
+    ]
+    slots = cards or max(1, usable_cores() // threads)
     slots = min(slots, resources.max_concurrent or slots, trials or 1)
     return {
         "seconds": min(
             sum(seconds) / len(seconds) * trials / slots, 3600 * (study.spec.search.hours or math.inf)
         ),
-        "timed_on": f"{device}, {slots} at a time",
+        "timed_on": f"{hardware}, {slots} at a time",
     }

@@ -162,7 +162,7 @@ class Results:
         """The training that pruning left out, at each pruned trial's own speed, less what it caused to be repeated."""
         pruned = (trial for trial in self.record.trials if trial.state == "pruned")
         skipped = sum(
-            trial.seconds / trial.epochs * (trial.planned_epochs - trial.epochs) for trial in pruned
+            trial.seconds * (1 / self.manifest.work_done(trial.knobs, trial.epochs) - 1) for trial in pruned
         )
         return skipped - sum(trial.repeated_seconds for trial in self.record.trials)
 

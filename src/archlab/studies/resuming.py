@@ -15,6 +15,8 @@ from archlab.studies.manifest import Manifest
 from archlab.studies.reading import Written
 from archlab.studies.record import Record, Trial
 from archlab.studies.study import Study, reference_to, resolve
+from archlab.trainers import devices
+from archlab.trainers.devices import Device
 
 _WAY_OUT = "Put it back to go on, or run a new study under another `name`"
 
@@ -73,6 +75,17 @@ def continued(written: Written, past: Record) -> tuple[Study, Manifest | None]:
         with written.document.blamed():
             check_settings(study, binding, past.trials)
     return study, binding
+
+
+def settled(study: Study, past: Record, hardware: Sequence[Device]) -> Study:
+    """The study with its precision. One that has results but stores none began when only GPUs had bf16."""
+    precision = devices.settle(study.precision, hardware)
+    if study.precision == "auto" and any(trial.epochs for trial in past.trials):
+        on_cpu = any(t.result.get("device") == "cpu" for t in past.trials) or not any(
+            d.memory for d in hardware
+        )
+        precision = "bf16" if precision == "bf16" and not on_cpu else "fp32"
+    return study.with_precision(precision)
 
 
 def check_settings(study: Study, earlier: Manifest, trials: Sequence[Trial] = ()) -> None:

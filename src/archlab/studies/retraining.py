@@ -4,7 +4,6 @@ These runs have a record of their own, in `retrained/`, so that the search never
 """
 
 import dataclasses
-import os
 from collections import deque
 from contextlib import ExitStack
 from pathlib import Path
@@ -18,6 +17,7 @@ from archlab.studies.conductor import Conductor
 from archlab.studies.record import Record, Trial
 from archlab.studies.schedule import Proposal, Queue
 from archlab.studies.shelf import Shelf
+from archlab.trainers.devices import usable_cores
 
 FOLDER = "retrained"
 
@@ -54,7 +54,7 @@ def _train(folder: Path, wanted: Wanted, address: str | None, view: launch.View)
         dataset = launch.checked_data(study, manifest, view)
         # The same thread count as the first time, so that a CPU gives the same numbers for the same seed.
         threads = wanted[0][0].result.get("threads", 1)
-        threads = threads if address else min(threads, os.cpu_count() or 1)
+        threads = threads if address else min(threads, usable_cores())
         resources = study.spec.resources.model_copy(update={"cpus_per_trial": threads})
         search = study.spec.search.model_copy(update={"hours": None})  # that budget was the search's
         spec = study.spec.model_copy(
@@ -71,10 +71,11 @@ def _train(folder: Path, wanted: Wanted, address: str | None, view: launch.View)
             for (trial, seed), run in zip(wanted, found(folder, wanted), strict=True)
             if run is None
         )
-        conductor = Conductor(
-            study, record, Shelf(record, "params"), Queue(new, len(record.trials) + len(new)), view
-        )
         with tuning.connect(study, address, view.note) as cluster:
+            study = resuming.settled(study, Record(folder), cluster.devices)
+            conductor = Conductor(
+                study, record, Shelf(record, "params"), Queue(new, len(record.trials) + len(new)), view
+            )
             view.begin(conductor, manifest)
             cluster.run(conductor, dataset, interrupted)
 

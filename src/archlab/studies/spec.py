@@ -84,15 +84,15 @@ class LatencySpec(Spec):
 
 class ResourceSpec(Spec):
     gpus_per_trial: Float | None = Field(None, ge=0, le=1)
-    """0, a share such as 0.25, or 1. By default 1, or less if trials outnumber GPUs and their memory allows."""
+    """0, 1, or the least share, such as 0.25. By default as little as memory allows. Shares grow to use every card."""
     cpus_per_trial: Int | None = Field(None, ge=1)
     """Also the number of threads. By default 1, or up to 8 where there are fewer trials than cores."""
     max_concurrent: Int | None = Field(None, ge=1)
     """Trials at once. By default as many as fit, with 1 GB of memory for each."""
     wait_for_nodes: bool = False
     """On a cluster that can grow: ask for more than it has, up to `max_concurrent`, and wait."""
-    cuda_graphs: bool = False
-    """Replay each step's forward and backward pass as a CUDA graph. It has never run on a GPU."""
+    cuda_graphs: bool = True
+    """On a GPU, replay each step as a CUDA graph, once a trial has checked that it agrees with an eager step."""
     checkpoint_seconds: Float = Field(60, gt=0)
     """How often a trial saves its state; less often if that would take over 5% of its time."""
 

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,15 @@ class Study:
     notes: list[str]
 
     @property
+    def precision(self) -> Any:
+        """`auto` until the study has met its hardware."""
+        return self.resolved["trainer"]["precision"]
+
+    def with_precision(self, precision: str) -> "Study":
+        trainer = self.resolved["trainer"] | {"precision": precision}
+        return replace(self, resolved=self.resolved | {"trainer": trainer})
+
+    @property
     def trials(self) -> int:
         """The most that it will have."""
         if design := self.spec.ablation:
@@ -49,6 +58,7 @@ def resolve(written: Written, earlier: Manifest | None = None) -> Study:
         with under("trainer"):
             changes = {key: value for key, value in spec.trainer.items() if key != "recipe"}
             recipes = {name: Recipe.parse(vars(base) | changes) for name, base in bases.items()}
+            precision = _precision(recipes, earlier)
         with under("data"):
             task = nets.Task(*data.peek(spec.data))
         defaults = {name: _defaults(family, earlier) for name, family in families.items()}
@@ -58,8 +68,10 @@ def resolve(written: Written, earlier: Manifest | None = None) -> Study:
     resolved = spec.model_dump(
         mode="json", exclude={"small", "tracking", "search" if arms else "ablation"}
     ) | {
-        "trainer": {"recipe": main, **vars(recipes[main])},
-        "other_trainers": {name: vars(recipe) for name, recipe in recipes.items() if name != main},
+        "trainer": {"recipe": main, **vars(recipes[main]), "precision": precision},
+        "other_trainers": {
+            name: recipe.model_dump(exclude={"precision"}) for name, recipe in recipes.items() if name != main
+        },
         "recipes": {name: vars(base) for name, base in bases.items()},
         "families": {
             name: {"reference": references[name], "code": f.code_digest, "defaults": defaults[name]}
@@ -68,6 +80,16 @@ def resolve(written: Written, earlier: Manifest | None = None) -> Study:
         "arms": {arm.name: arm.candidate.knobs for arm in arms},
     }
     return Study(written, spec, resolver, space, known, arms, resolved, notes)
+
+
+def _precision(recipes: dict[str, Recipe], earlier: Manifest | None) -> str:
+    """The one that a recipe asks for, or else the one that the study has already settled on."""
+    asked = {recipe.precision for recipe in recipes.values()} - {"auto"}
+    if len(asked) > 1:
+        raise InputError(
+            f"the recipes ask for {' and '.join(sorted(asked))}, and a study has one", "precision"
+        )
+    return next(iter(asked), earlier.resolved["trainer"].get("precision", "auto") if earlier else "auto")
 
 
 def _design(spec: StudySpec, resolver: Resolver) -> tuple[Space | None, list[ablation.Arm], list[str]]:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-Side = tuple[int, int]
+from archlab.trainers.recipe import Side
 
 MIN_AREA = 0.08
 MAX_ASPECT = 4 / 3

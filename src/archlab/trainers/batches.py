@@ -1,18 +1,21 @@
 """Feeds a training run. An epoch's order and augmentation follow from the seed and the epoch alone."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from archlab.trainers import augment, normalize
+from archlab.trainers import augment, devices, normalize
 from archlab.trainers.recipe import Recipe
 from archlab.trainers.source import Source
 
 Batch = tuple[Tensor, Tensor]
 
 RESIDENT_SHARE = 1 / 16  # of a GPU's memory: several trials may share the card
+PREFETCHED = 4  # batches of a data set that is larger
 
 _resident: dict[tuple[str, torch.device], Tensor] = {}
 
@@ -22,7 +25,7 @@ class Batches:
         self, source: Source, recipe: Recipe, seed: int, device: torch.device, layout: torch.memory_format
     ) -> None:
         self.source, self.recipe, self.seed, self.device, self.layout = source, recipe, seed, device, layout
-        self.size = min(recipe.batch_size, len(source.train))
+        self.size = recipe.batch_for(len(source.train))
         self.per_epoch = len(source.train) // self.size
         self.normalize = normalize.fit(recipe.normalize, source).to(device)
         self.images = np.asarray(source.images)
@@ -46,12 +49,14 @@ class Batches:
 
     def _read(self, rows: np.ndarray, start: int = 0) -> Iterator[tuple[slice, Tensor, Tensor]]:
         index = torch.tensor(rows, device=self.device)
-        for first in range(start * self.size, len(rows), self.size):
-            part = slice(first, first + self.size)
-            if self.resident is None:
-                pixels = torch.from_numpy(self.images[rows[part]]).to(self.device, non_blocking=True)
-            else:
-                pixels = self.resident[index[part]]
+        parts = [slice(first, first + self.size) for first in range(start * self.size, len(rows), self.size)]
+        if self.resident is not None:
+            batches: Iterator[Tensor] = (self.resident[index[part]] for part in parts)
+        elif self.device.type == "cpu":
+            batches = (torch.from_numpy(self.images[rows[part]]) for part in parts)
+        else:
+            batches = prefetched(self.images, [rows[part] for part in parts], self.device)
+        for part, pixels in zip(parts, batches, strict=True):
             yield part, self.normalize(pixels), self.labels[index[part]]
 
     def _flips(self, epoch: int, rng: np.random.Generator) -> np.ndarray:
@@ -77,11 +82,28 @@ class Batches:
         return images.permute(0, 3, 1, 2).to(memory_format=self.layout)
 
 
+def prefetched(images: np.ndarray, batches: Sequence[np.ndarray], device: torch.device) -> Iterator[Tensor]:
+    """A thread reads the next batches into pinned memory, from which a copy need not wait for the device."""
+
+    def pinned(rows: np.ndarray) -> Tensor:
+        return torch.from_numpy(images[rows]).pin_memory()
+
+    with ThreadPoolExecutor(1, "prefetch") as reader:
+        ahead = deque(reader.submit(pinned, rows) for rows in batches[:PREFETCHED])
+        for number in range(len(batches)):
+            ahead += (
+                reader.submit(pinned, rows) for rows in batches[number + PREFETCHED : number + PREFETCHED + 1]
+            )
+            yield ahead.popleft().result().to(device, non_blocking=True)
+
+
+def fits_on(card_bytes: int, source: Source) -> bool:
+    return source.images.nbytes <= RESIDENT_SHARE * card_bytes
+
+
 def _on_device(source: Source, device: torch.device) -> Tensor | None:
     """The whole data set on the GPU if it is small enough, kept from one trial to the next."""
-    if device.type != "cuda":
-        return None
-    if source.images.nbytes > RESIDENT_SHARE * torch.cuda.get_device_properties(device).total_memory:
+    if device.type == "cpu" or not fits_on(devices.local(device.type).memory, source):
         return None
     key = (source.fingerprint, device)
     if key not in _resident:

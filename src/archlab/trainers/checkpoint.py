@@ -14,6 +14,7 @@ def save(training: Training, **extra: Any) -> bytes:
     state = {
         "model": training.model.state_dict(),
         "optimizer": training.optimizer.state_dict(),
+        "scaler": training.scaler.state_dict(),
         "step": training.step,
         "totals": training.totals,
         "rng": torch.get_rng_state(),
@@ -29,7 +30,11 @@ def restore(training: Training, content: bytes) -> dict[str, Any]:
     """Put a fresh run where a saved one stood, and return the extras saved with it."""
     state = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
     training.model.load_state_dict(state["model"])
-    training.optimizer.load_state_dict(state["optimizer"])
+    # The groups hold settings, some of which suit only the kind of device that they were made for.
+    groups = training.optimizer.state_dict()["param_groups"]
+    training.optimizer.load_state_dict(state["optimizer"] | {"param_groups": groups})
+    if state.get("scaler"):
+        training.scaler.load_state_dict(state["scaler"])
     training.step = state["step"]
     training.totals.copy_(state["totals"])
     torch.set_rng_state(state["rng"])

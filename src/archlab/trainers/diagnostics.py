@@ -2,12 +2,14 @@
 
 import copy
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from archlab.nets.classifier import Classifier
+from archlab.trainers import speedups
 from archlab.trainers.loop import Training
 from archlab.trainers.timing import median_seconds
 
@@ -33,7 +35,7 @@ def responses(training: Training) -> list[float]:
             deviations[-1] = output.float().std()
 
     training.model.eval()
-    with ExitStack() as hooks, torch.no_grad(), training.autocast():
+    with ExitStack() as hooks, torch.no_grad():
         for module in training.model.modules():
             if isinstance(module, nn.BatchNorm2d) or _is_spatial(module):
                 hooks.enter_context(module.register_forward_hook(note))
@@ -42,9 +44,9 @@ def responses(training: Training) -> list[float]:
 
 
 def gradient_norms(training: Training) -> list[float]:
-    """The norm of each spatial conv's weight gradient, on one fixed batch."""
+    """The norm of each spatial conv's weight gradient, on one fixed batch, in float32."""
     with _undone(training):
-        training.backward(*_batch(training))
+        _backward(training, training.model, _batch(training), nullcontext())
         gradients = [
             m.weight.grad for m in training.model.modules() if isinstance(m, nn.Conv2d) and _is_spatial(m)
         ]
@@ -52,10 +54,25 @@ def gradient_norms(training: Training) -> list[float]:
 
 
 def step_milliseconds(training: Training) -> float:
-    """Forward plus backward, for one batch."""
+    """Forward plus backward, for one batch. The module is plain, since our fast paths favour some shapes."""
     with _undone(training):
-        batch = _batch(training)
-        return 1000 * median_seconds(lambda: training.backward(*batch), training.device)
+        model, batch = speedups.plain_copy(training.model), _batch(training)
+        return 1000 * median_seconds(
+            lambda: _backward(training, model, batch, training.autocast()), training.device
+        )
+
+
+def _backward(
+    training: Training,
+    model: Classifier,
+    batch: tuple[Tensor, Tensor],
+    precision: AbstractContextManager[object],
+) -> None:
+    model.zero_grad()
+    with precision:
+        smoothing, progress = training.recipe.label_smoothing, training.step / training.steps
+        loss, _ = model.loss(*batch, label_smoothing=smoothing, progress=progress)
+    loss.backward()
 
 
 def _is_spatial(module: nn.Module) -> bool:

@@ -1,39 +1,110 @@
-"""Replays the forward and backward pass as one CUDA graph, for nets whose time goes on launching kernels."""
+"""Replays a whole training step as one CUDA graph, once the graph has been seen to do what an eager step does."""
 
+import math
 from collections.abc import Callable
+from functools import cache
+from typing import Protocol
 
 import torch
 from torch import Tensor
 
-Backward = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+from archlab.nets.classifier import Classifier
+from archlab.trainers import faults
 
-EAGER_STEPS = (
-    12  # until cuDNN has chosen its kernels and BN's momentum has settled, since a graph freezes both
-)
+# Until cuDNN has chosen its kernels and BN's momentum has settled, since a graph freezes both.
+EAGER_STEPS = 12
+TOLERANCE = 0.05  # of a step's length: cuDNN sums in no fixed order, and in half precision
+AGREEING = 0.9  # of the tensors, since the gradient of a few is nothing but rounding
 
 
-class Graphed:
-    """Stands in for `backward`. The update stays outside the graph, as its rate changes at every step."""
+class Stepper(Protocol):
+    def update(self, images: Tensor, labels: Tensor) -> None: ...
+    def tensors(self) -> list[Tensor]:
+        """Everything that `update` changes."""
 
-    def __init__(self, backward: Backward) -> None:
-        self.backward = backward
-        self.calls = 0
-        self.graph: torch.cuda.CUDAGraph | None = None
-        self.stream = torch.cuda.Stream()
 
-    def __call__(self, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        self.calls += 1
-        if self.calls <= EAGER_STEPS:
-            self.stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(self.stream):  # capture wants its warm-up off the default stream
-                outputs = self.backward(images, labels)
-            torch.cuda.current_stream().wait_stream(self.stream)
-            return outputs
-        if self.graph is None:
-            self.graph, self.images, self.labels = torch.cuda.CUDAGraph(), images.clone(), labels.clone()
-            with torch.cuda.graph(self.graph, stream=self.stream):
-                self.outputs = self.backward(self.images, self.labels)
-        self.images.copy_(images)
-        self.labels.copy_(labels)
-        self.graph.replay()
-        return self.outputs
+def can_replay(model: Classifier) -> bool:
+    """A graph freezes whatever Python decides, and no check of one step could see that change later.
+
+    That rules out modules written elsewhere and a family's own loss. Recomputing layers can't be captured.
+    """
+    return type(model) is Classifier and not any(getattr(m, "recompute", False) for m in model.modules())
+
+
+class Graphs:
+    """Keeps a graph for the current shape of batch. It holds no reference to the run, so that ending one frees it."""
+
+    def __init__(self) -> None:
+        self.problem = ""  # why steps are eager from now on
+        self.replays = 0
+        self._shape: tuple[int, ...] = ()
+        self._steps = 0  # at this shape
+        self._replay: Callable[[Tensor, Tensor], None] | None = None
+
+    def update(self, run: Stepper, images: Tensor, labels: Tensor) -> None:
+        if images.shape != self._shape:
+            self._shape, self._steps, self._replay = images.shape, 0, None
+        self._steps += 1
+        if self.problem:
+            run.update(images, labels)
+        elif self._replay is None:
+            self._warm_up(run, images, labels)
+        elif self._steps == EAGER_STEPS + 1:  # a later batch and rate than the capture saw
+            self._check(self._replay, run, images, labels)
+        else:
+            self._replay(images, labels)
+            self.replays += 1
+
+    def _warm_up(self, run: Stepper, images: Tensor, labels: Tensor) -> None:
+        _stream().wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(_stream()):  # capture wants its warm-up off the default stream
+            run.update(images, labels)
+        torch.cuda.current_stream().wait_stream(_stream())
+        if self._steps == EAGER_STEPS:
+            try:
+                self._replay = _captured(run, images.clone(), labels.clone())
+            except RuntimeError as error:
+                if faults.is_out_of_memory(error):
+                    raise
+                self.problem = f"capturing a step failed: {str(error).splitlines()[0]}"
+
+    def _check(
+        self, replay: Callable[[Tensor, Tensor], None], run: Stepper, images: Tensor, labels: Tensor
+    ) -> None:
+        """Take one step both ways from the same state, and keep the eager one."""
+        tensors = [tensor.detach() for tensor in run.tensors()]
+        before = [tensor.clone() for tensor in tensors]
+        with torch.random.fork_rng([images.device] if images.is_cuda else []):
+            replay(images, labels)
+        replayed = [tensor.clone() for tensor in tensors]
+        torch._foreach_copy_(tensors, before)
+        run.update(images, labels)
+        gaps, steps = (torch.stack(list(map(_distance, tensors, others))) for others in (replayed, before))
+        shares = torch.where(gaps == 0, 0, gaps / steps).nan_to_num(math.inf).sort().values
+        share = shares[int(AGREEING * (len(shares) - 1))].item()
+        if share > TOLERANCE:
+            self._replay, self.problem = None, f"a replayed step was {share:.0%} away from the eager one"
+
+
+def _captured(run: Stepper, images: Tensor, labels: Tensor) -> Callable[[Tensor, Tensor], None]:
+    graph = torch.cuda.CUDAGraph()
+    # Only this thread is captured: another may be pinning the next batches.
+    with torch.cuda.graph(graph, stream=_stream(), capture_error_mode="thread_local"):
+        run.update(images, labels)
+
+    def replay(new_images: Tensor, new_labels: Tensor) -> None:
+        images.copy_(new_images)
+        labels.copy_(new_labels)
+        graph.replay()
+
+    return replay
+
+
+def _distance(one: Tensor, other: Tensor) -> Tensor:
+    return torch.linalg.vector_norm((one - other).float())
+
+
+@cache
+def _stream() -> "torch.cuda.Stream":
+    """One for the process, since cuBLAS keeps a workspace for every stream that it has met."""
+    return torch.cuda.Stream()

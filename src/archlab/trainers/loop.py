@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,12 +10,14 @@ import torch
 from torch import Tensor, nn
 
 from archlab.nets import Network, Task
-from archlab.nets.classifier import Classifier
-from archlab.trainers import allocator, optimizers, speedups
+from archlab.trainers import devices, optimizers, speedups
 from archlab.trainers.batches import Batches
-from archlab.trainers.graphs import Graphed
-from archlab.trainers.recipe import Recipe
+from archlab.trainers.graphs import Graphs, can_replay
+from archlab.trainers.recipe import Phase, Recipe
+from archlab.trainers.resizing import Resizer
 from archlab.trainers.source import Source
+
+DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
 
 
 @dataclass(frozen=True)
@@ -38,24 +41,27 @@ class Training:
         device: str | torch.device = "cpu",
         graphs: bool = False,
     ) -> None:
-        allocator.keep_freed_memory()
         torch.manual_seed(seed)
         self.recipe, self.device = recipe, torch.device(device)
-        self.model = network.build(Task(source.shape, len(source.classes)), recipe.init)
+        hardware, task = devices.local(self.device.type), Task(source.shape, len(source.classes))
+        self.precision = devices.settle(recipe.precision, [hardware])
+        self.model = network.build(task, recipe.init)
         self.model.to(self.device, memory_format=self.model.memory_format)  # type: ignore[call-overload]
         if self.device.type == "cpu" and self.model.memory_format == torch.channels_last:
-            speedups.apply(self.model)
+            speedups.apply(self.model, self.precision)
         self.norms = [
             (m, m.momentum) for m in self.model.modules() if isinstance(m, nn.BatchNorm2d) and m.momentum
         ]
-        self.optimizer = optimizers.build(self.model, recipe)
         self.batches = Batches(source, recipe, seed, self.device, self.model.memory_format)
         self.steps = recipe.epochs * self.batches.per_epoch
         self.step = 0
-        # A family with a loss of its own may change it as training goes on, which a graph would miss.
-        graphs = graphs and self.device.type == "cuda" and type(self.model) is Classifier
-        self.graphed = Graphed(self.backward) if graphs else None
-        torch.backends.cudnn.benchmark = True
+        self.phases = recipe.phases(source.shape[1:], self.steps)
+        self.resize = Resizer(self.model, task, {phase.size for phase in self.phases}, self.device)
+        # Newton-Schulz needs the range of bf16, and would be slowed by emulating it.
+        quick = self.precision == "bf16" and "bf16" in hardware.precisions
+        self.optimizer = optimizers.build(self.model, recipe, self.steps, DTYPES["bf16" if quick else "fp32"])
+        self.scaler = torch.GradScaler(self.device.type, enabled=self.precision == "fp16")
+        self.graphs = Graphs() if graphs and can_replay(self.model) else None
         self.totals = torch.zeros(2, device=self.device)  # this epoch's loss and error, summed over steps
 
     def epoch(self) -> Iterator[None]:
@@ -69,27 +75,37 @@ class Training:
             self.train_on(images, labels)
 
     def train_on(self, images: Tensor, labels: Tensor) -> None:
-        for group in self.optimizer.param_groups:
-            group["lr"] = group["peak_lr"] * self.recipe.lr_factor(self.step, self.steps)
-        # Running statistics start as a plain mean. Otherwise their arbitrary first values spoil early evaluations.
+        optimizers.set_rates(self.optimizer, self.recipe.lr_factor(self.step, self.steps))
+        phase = self._phase(self.step)
+        # Running statistics start as a plain mean. Otherwise their first values, or another size's, would linger.
         for norm, momentum in self.norms:
-            if norm.momentum != (wanted := max(momentum, 1 / (self.step + 1))):
+            if norm.momentum != (wanted := max(momentum, 1 / (self.step - phase.start + 1))):
                 norm.momentum = wanted
-        loss, scores = (self.graphed or self.backward)(images, labels)
-        if self.recipe.clip_norm:
-            torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.recipe.clip_norm)
-        self.optimizer.step()
-        self.totals += torch.stack([loss.float(), (scores.argmax(1) != labels).float().mean()])
+        images = self.resize(images, phase.size)
+        self.graphs.update(self, images, labels) if self.graphs else self.update(images, labels)
         self.step += 1
 
-    def backward(self, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    def update(self, images: Tensor, labels: Tensor) -> None:
+        """All of a step's work on the device. It never waits for a value, so that a graph can replay it."""
         self.optimizer.zero_grad()
         with self.autocast():
             loss, scores = self.model.loss(
                 images, labels, label_smoothing=self.recipe.label_smoothing, progress=self.step / self.steps
             )
-        loss.backward()
-        return loss.detach(), scores.detach()
+        self.scaler.scale(loss).backward()
+        self.scaler.unscale_(self.optimizer)
+        if self.recipe.clip_norm:
+            torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.recipe.clip_norm)
+        self.scaler.step(self.optimizer)
+        self.scaler.update()
+        self.totals += torch.stack([loss.detach().float(), (scores.argmax(1) != labels).float().mean()])
+
+    def tensors(self) -> list[Tensor]:
+        """Everything that `update` changes."""
+        kept = (value for state in self.optimizer.state.values() for value in state.values())
+        scaling = (self.scaler._scale, self.scaler._growth_tracker) if self.scaler.is_enabled() else ()
+        everything = (*self.model.parameters(), *self.model.buffers(), *kept, *scaling, self.totals)
+        return [tensor for tensor in everything if isinstance(tensor, Tensor)]
 
     def epoch_means(self) -> tuple[float, float]:
         """The last epoch's loss and error (in percent) on its own augmented batches."""
@@ -98,10 +114,12 @@ class Training:
 
     @torch.no_grad()
     def evaluate(self, rows: np.ndarray) -> Errors:
+        """At the end, exactly as an export computes. Until then, at the size and precision of the last step."""
         self.model.eval()
-        faults = []
+        size, faults = self._phase(max(0, self.step - 1)).size, []
         for images, labels in self.batches.evaluation(rows):
-            with self.autocast():
+            images = self.resize(images, size)
+            with true_float32() if self.step == self.steps else self.autocast():
                 scores = self.model(images)
             outside_five = (scores.topk(min(5, scores.shape[1])).indices != labels[:, None]).all(1)
             faults.append(torch.stack([scores.argmax(1) != labels, outside_five, ~scores.isfinite().all(1)]))
@@ -110,6 +128,20 @@ class Training:
             return Errors(math.nan, math.nan, wrong)
         return Errors(100 * int(wrong.sum()) / len(rows), 100 * int(outside.sum()) / len(rows), wrong)
 
-    def autocast(self) -> torch.autocast:
-        fast = self.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-        return torch.autocast("cuda" if fast else "cpu", torch.bfloat16, enabled=fast, cache_enabled=False)
+    def autocast(self) -> AbstractContextManager[object]:
+        if self.precision == "fp32":
+            return nullcontext()
+        return torch.autocast(self.device.type, DTYPES[self.precision], cache_enabled=False)
+
+    def _phase(self, step: int) -> Phase:
+        return next(phase for phase in reversed(self.phases) if phase.start <= step)
+
+
+@contextmanager
+def true_float32() -> Iterator[None]:
+    """Without TF32, in which a GPU's convolutions keep only 10 bits by default."""
+    before, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.allow_tf32 = before

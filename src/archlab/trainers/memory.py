@@ -1,25 +1,43 @@
-"""Estimates the GPU memory that training takes, without a GPU."""
+"""The GPU memory that training takes: an estimate that needs no GPU, and a limit for a trial that shares one."""
+
+import gc
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from archlab.nets import Network, Task
+from archlab.nets.tracer import without_values
+from archlab.trainers.devices import Device
 
-CONTEXT_BYTES = 2**30  # CUDA's own, and cuDNN's workspace
-COPIES_OF_WEIGHTS = 4  # the weights, their gradient, and up to two optimiser states
+CONTEXT_BYTES = 2**30  # what CUDA and its libraries take in each process, outside PyTorch's allocator
+WORKSPACE_BYTES = 2**28  # cuDNN's
+COPIES_OF_WEIGHTS = 8  # with their gradients, the optimiser's state, and the copies that check a graph
 SLACK = 1.5  # gradients of activations, and the allocator's gaps
 
 
-def training_bytes(network: Network, task: Task, batch_size: int) -> int:
-    """Counts what a forward pass keeps for the backward one, at two bytes a value as under bf16."""
+def training_bytes(network: Network, task: Task, batch_size: int, precision: str) -> int:
+    """Counts what a forward pass keeps for the backward one."""
+    values = batch_size * without_values(partial(_kept_per_image, network, task))
+    activations = values * (4 if precision == "fp32" else 2)
+    return WORKSPACE_BYTES + int(SLACK * activations) + 4 * COPIES_OF_WEIGHTS * network.size(task).params
 
+
+def _kept_per_image(network: Network, task: Task) -> int:
     def kept_values(images: int) -> int:
         kept: dict[int, Tensor] = {}
         with torch.autograd.graph.saved_tensors_hooks(lambda t: kept.setdefault(id(t), t), lambda t: t):
-            model(torch.empty(images, *task.shape, device="meta"))
+            labels = torch.zeros(images, dtype=torch.long)
+            model.loss(torch.zeros(images, *task.shape), labels, label_smoothing=0, progress=0)
         return sum(tensor.numel() for tensor in kept.values())
 
-    with torch.device("meta"):
-        model = network.build(task, "pytorch")
-    activations = 2 * batch_size * (kept_values(3) - kept_values(2))
-    return CONTEXT_BYTES + int(SLACK * (activations + 4 * COPIES_OF_WEIGHTS * network.size(task).params))
+    model = network.build(task, "pytorch")
+    return kept_values(3) - kept_values(2)
+
+
+def confine(share: float, card: Device) -> None:
+    """Free the last trial's memory, and hold this one to its share, so that the greedy trial is the one to fail."""
+    gc.collect()
+    torch.cuda.empty_cache()
+    allowed = max(share / 2, share - CONTEXT_BYTES / card.memory) if share < 1 else 1.0
+    torch.cuda.set_per_process_memory_fraction(allowed)

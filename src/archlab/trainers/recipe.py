@@ -1,21 +1,25 @@
 """How a network is trained: optimiser, schedule, augmentation and input scaling."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
+from itertools import groupby
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, ValidationError, field_validator
 
 from archlab import yamlfile
 from archlab.errors import InputError
 from archlab.schema import Float, Int, Spec
 
 # setting -> (the earlier setting that it depends on, the values under which it has an effect)
-_NEEDS = {
+_NEEDS: dict[str, tuple[str, Collection[str]]] = {
     "nesterov": ("optimizer", {"sgd"}),
-    "muon_lr": ("optimizer", {"muon"}),
-    "muon_momentum": ("optimizer", {"muon"}),
+    **dict.fromkeys(
+        ("muon_lr", "muon_steps", "muon_momentum", "norm_bias_lr", "norm_weight_lr"),
+        ("optimizer", ("muon",)),
+    ),
+    "hold": ("schedule", {"linear", "cosine", "exponential"}),
     "milestones": ("schedule", {"step"}),
     "gamma": ("schedule", {"step", "exponential"}),
     "shift": ("crop", {"shift"}),
@@ -23,11 +27,27 @@ _NEEDS = {
 }
 
 
+PHASES = 10  # in which images grow
+LEAST_SIDE = 12
+
+Side = tuple[int, int]
+
+
+class Phase(NamedTuple):
+    """The steps that train on images of one height and width."""
+
+    start: int
+    end: int
+    size: Side
+
+
 class Recipe(Spec):
     epochs: Int = Field(30, ge=1, le=100_000)
     """Passes over the training data. The whole schedule scales with it."""
-    batch_size: Int = Field(128, ge=2, le=65_536)
-    """Images per step. The images left over at the end of an epoch are not used in that epoch."""
+    batch_size: Annotated[Int, Field(ge=2, le=65_536)] | Literal["auto"] = 128
+    """Images per step; those left over are not used in that epoch. `auto` takes 16 for a short run, up to 128."""
+    precision: Literal["auto", "bf16", "fp16", "fp32"] = "auto"
+    """Of training, for the whole study. `auto` takes the fastest that is native. Results are measured in fp32."""
     optimizer: Literal["sgd", "adam", "muon"] = "sgd"
     """`muon` moves conv kernels by orthogonalised momentum, and the other parameters by Nesterov SGD."""
     lr: Float = Field(0.1, gt=0)
@@ -38,8 +58,14 @@ class Recipe(Spec):
     """Nesterov's form of SGD's momentum."""
     muon_lr: Float = Field(0.05, gt=0)
     """The peak step of a conv kernel under `muon`, as a share of its norm. Depthwise kernels use `lr`."""
+    muon_steps: Int = Field(0, ge=0)
+    """The run's length for which `muon_lr` is meant; four times as many steps halve it. 0 for any length."""
     muon_momentum: Float = Field(0.8, ge=0, lt=1)
     """The momentum of those kernels."""
+    norm_bias_lr: Float = Field(1.0, ge=0)
+    """Under `muon`, the rate of BN's biases, as a multiple of `lr`."""
+    norm_weight_lr: Float = Field(1.0, ge=0)
+    """The same for BN's weights."""
     weight_decay: Float = Field(5e-4, ge=0)
     """An L2 penalty on every parameter, except the kernels that `muon` holds at a fixed norm."""
     schedule: Literal["linear", "cosine", "step", "exponential", "constant"] = "linear"
@@ -52,10 +78,14 @@ class Recipe(Spec):
     """The fraction of the run spent warming up."""
     warmup_shape: Literal["linear", "tenth"] = "linear"
     """A ramp from zero, or a flat tenth of `lr`."""
+    hold: Float = Field(0.0, ge=0, lt=1)
+    """The fraction of the steps after the warm-up that stay at the peak rate."""
     label_smoothing: Float = Field(0.0, ge=0, lt=1)
     """The share of each label that is spread over all classes."""
     clip_norm: Float = Field(0.0, ge=0)
     """The largest gradient norm; 0 for no clipping."""
+    start_scale: Float = Field(1.0, gt=0, le=1)
+    """Images start at this share of their side, but at 12 pixels or more, and are whole for the last tenth."""
     crop: Literal["shift", "resized", "none"] = "shift"
     """A window of the padded image, or ImageNet's: 8% to 100% of the area, at an aspect of 3/4 to 4/3."""
     shift: Float = Field(0.125, ge=0, le=0.5)
@@ -78,6 +108,16 @@ class Recipe(Spec):
                 "to search a setting, put it in the space as trainer.NAME"
             )
         return value.lower() if isinstance(value, str) else value
+
+    @field_validator("batch_size", mode="wrap")
+    @classmethod
+    def _one_complaint(cls, value: Any, check: Callable[[Any], Any]) -> Any:
+        try:
+            return check(value)
+        except ValidationError:
+            raise InputError(
+                f"{value!r:.60} is not valid: use a whole number from 2 to 65,536, or auto"
+            ) from None
 
     @field_validator("milestones", mode="before")
     @classmethod
@@ -105,12 +145,36 @@ class Recipe(Spec):
         values = vars(self)
         return {name: value for name, value in values.items() if self.is_active(name, values)}
 
+    def batch_for(self, images: int) -> int:
+        """A run that sees few images gains more from further steps than it loses by smaller ones."""
+        fitted = min(128, max(16, 8 * round(math.sqrt(images * self.epochs) / 32)))
+        return min(images, fitted if self.batch_size == "auto" else self.batch_size)
+
+    def phases(self, size: Side, steps: int) -> list[Phase]:
+        """Sides grow evenly, in multiples of 4, which suit strided stages and Winograd's tiles."""
+        starts: dict[int, Side] = {}
+        for number in range(PHASES):
+            scale = self.start_scale + (1 - self.start_scale) * number / (PHASES - 1)
+            scale = max(scale, LEAST_SIDE / min(size))
+            height, width = (side if scale > 0.999 else int(side * scale + 1e-6) // 4 * 4 for side in size)
+            starts[steps * number // PHASES] = height, width
+        firsts = [next(group) for _, group in groupby(starts.items(), key=lambda item: item[1])]
+        ends = [*(start for start, _ in firsts[1:]), steps]
+        return [Phase(start, end, size) for (start, size), end in zip(firsts, ends, strict=True)]
+
+    def work_done(self, size: Side, epochs: int) -> float:
+        """The share of a whole run's pixels that its first epochs see."""
+        phases, step = self.phases(size, PHASES * self.epochs), PHASES * epochs
+        seen = sum(math.prod(each) * max(0, min(end, step) - start) for start, end, each in phases)
+        return seen / sum(math.prod(each) * (end - start) for start, end, each in phases)
+
     def lr_factor(self, step: int, steps: int) -> float:
         """The share of `lr` used at this step (counted from 0) of a run of `steps`."""
         warm = min(math.ceil(self.warmup * steps), steps - 1)
         if step < warm:
             return (step + 1) / warm if self.warmup_shape == "linear" else 0.1
         progress = (step - warm) / (steps - warm)
+        progress = max(0.0, progress - self.hold) / (1 - self.hold)
         match self.schedule:
             case "linear":
                 return 1 - progress

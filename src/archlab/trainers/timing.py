@@ -3,15 +3,18 @@
 import platform
 import statistics
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
 
 from archlab.errors import InputError
 from archlab.nets import Network, Task
+from archlab.trainers import devices, graphs
 from archlab.trainers.loop import Training
+from archlab.trainers.process import dedicate
 from archlab.trainers.recipe import Recipe
 from archlab.trainers.source import noise
 
@@ -28,12 +31,37 @@ def median_seconds(work: Callable[[], object], device: torch.device, budget: flo
     return statistics.median(times[1:])
 
 
-def images_per_second(network: Network, recipe: Recipe, task: Task, device: str) -> float:
-    """Augmentation, forward, backward and update, on random images."""
+def seconds_per_image(network: Network, recipe: Recipe, task: Task, images: int, device: str) -> float:
+    """Augmentation, forward, backward and update, on random images: the mean over a run on so many."""
+    batch = recipe.batch_for(images)
+    steps = recipe.epochs * (images // batch)
+    phases, seconds = recipe.phases(task.shape[1:], steps), 0.0
     # Whitening is fitted to real data, and costs little beside a step.
-    recipe = recipe.model_copy(update={"epochs": 100_000, "normalize": "mean_std"})
-    training = Training(network, recipe, noise(task, recipe.batch_size), seed=0, device=device)
-    return recipe.batch_size / median_seconds(lambda: list(training.epoch()), training.device)
+    recipe = recipe.model_copy(update={"epochs": steps, "batch_size": batch, "normalize": "mean_std"})
+    training = Training(network, recipe, noise(task, batch), 0, device, graphs=device == "cuda")
+
+    def step_at(start: int) -> None:
+        training.step = start
+        list(training.epoch())
+
+    for phase in phases:
+        for _ in range(graphs.EAGER_STEPS if training.graphs else 0):
+            step_at(phase.start)
+        step = median_seconds(partial(step_at, phase.start), training.device, budget=0.5 / len(phases))
+        seconds += step * (phase.end - phase.start)
+    return seconds / (steps * batch)
+
+
+def speeds(
+    runs: Sequence[tuple[Network, Recipe]], task: Task, images: int, use_gpu: bool, threads: int
+) -> tuple[list[float], int, str]:
+    """Each run's seconds per image, the number of GPUs in use, and the hardware. It needs a process of its own."""
+    dedicate(threads)
+    device = "cuda" if use_gpu and torch.cuda.is_available() else "cpu"
+    seconds = [seconds_per_image(network, recipe, task, images, device) for network, recipe in runs]
+    precision = devices.settle(runs[0][1].precision, [devices.local(device)])
+    cards = torch.cuda.device_count() if device == "cuda" else 0
+    return seconds, cards, f"{device_name(device, threads)}, {precision}"
 
 
 def latency_ms(network: Network, task: Task, batch_size: int, device: str, threads: int) -> float:
@@ -65,7 +93,3 @@ def device_name(device: str, threads: int) -> str:
     facts: Any = getattr(torch.cpu, "get_capabilities", dict)()  # recent versions only
     processor = facts.get("cpu_name") or platform.machine()
     return f"{processor} CPU, {threads} thread{'s' * (threads > 1)}"
-
-
-def default_device() -> str:
-    return "cuda" if torch.cuda.is_available() else "cpu"

@@ -26,6 +26,8 @@ class CapsNet(Traced):
     """The first conv's width."""
     kernel: Annotated[Int, Field(ge=1, le=knobs.MAX_KERNEL)] | None = None
     """The size of both unpadded convs: 9, or the largest that fits an image under 17 pixels."""
+    stem_stride: knobs.StemStride = None
+    """The first conv's stride; 1 by default."""
     primary_capsules: knobs.Channels = 32
     """Primary capsules at each position."""
     primary_dim: Dimensions = 8
@@ -41,7 +43,8 @@ class CapsNet(Traced):
 
     def kernel_for(self, task: Task) -> int:
         _, height, width = task.shape
-        largest = (min(height, width) + 1) // 2
+        stride = self.stem_stride or 1
+        largest = (min(height, width) + stride) // (stride + 1)
         if self.kernel and self.kernel > largest:
             problem = f"two convs of size {self.kernel} don't fit {height}x{width} images"
             raise InputError(f"{problem}; use {largest} or less", "kernel")
@@ -53,7 +56,8 @@ class CapsNet(Traced):
         return CapsuleClassifier(self, task)
 
     def identity(self, task: Task) -> Hashable:
-        return Traced.identity(self.model_copy(update={"kernel": self.kernel_for(task)}), task)
+        derived = {"kernel": self.kernel_for(task), "stem_stride": self.stem_stride or 1}
+        return Traced.identity(self.model_copy(update=derived), task)
 
     def published_task(self) -> Task:
         return Task((1, 28, 28), 10)

@@ -76,9 +76,11 @@ class CapsuleClassifier(Classifier):
 
     def __init__(self, net: "CapsNet", task: Task) -> None:
         kernel, (channels, *sides) = net.kernel_for(task), task.shape
-        inputs = net.primary_capsules * prod((side - 2 * kernel + 1) // 2 + 1 for side in sides)
+        stride = net.stem_stride or 1
+        stem_sides = ((side - kernel) // stride + 1 for side in sides)
+        inputs = net.primary_capsules * prod((side - kernel) // 2 + 1 for side in stem_sides)
         parts = OrderedDict[str, nn.Module](
-            stem=nn.Sequential(_conv(channels, net.channels, kernel), nn.ReLU(inplace=True)),
+            stem=nn.Sequential(_conv(channels, net.channels, kernel, stride), nn.ReLU(inplace=True)),
             primary=PrimaryCapsules(net.channels, net.primary_capsules, net.primary_dim, kernel),
             classes=ClassCapsules(inputs, net.primary_dim, task.classes, net.class_dim, net.routings),
         )

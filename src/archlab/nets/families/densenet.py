@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from archlab.nets import knobs
-from archlab.nets.blocks import NORM_RELU, Style, stage, stem
+from archlab.nets.blocks import NORM_RELU, Stem, Style, stage
 from archlab.nets.knobs import ANY_CASE, IF_CIFAR, published, repeats
 from archlab.nets.layered import Layered, Part
 from archlab.nets.layers import NOTHING, AveragePool, Conv, Dense, chain
@@ -42,6 +42,7 @@ class DenseNet(Layered):
     """The share of channels that a transition keeps: 0.5 with bottlenecks, else 1."""
     stem: knobs.Channels | None = None
     """The first conv's width: twice the growth rate with bottlenecks, else 16."""
+    stem_stride: knobs.StemStride = None
     dropout: Annotated[Literal["none", "between", "before", "after", "head", "every_conv"], ANY_CASE] = "none"
     """As in other families; `every_conv` puts it after each conv but the stem."""
     dropout_rate: knobs.DropoutRate = 0.3
@@ -63,7 +64,7 @@ class DenseNet(Layered):
         drop = style.dropout_at("every_conv")
         branch = style.branch([chain(conv, drop) for conv in convs], growth, NORM_RELU, NOTHING)
 
-        parts = [stem(Conv(channels, 7, 2), NORM_RELU) if large else stem(Conv(channels, 3), NOTHING)]
+        parts = [Stem.of(self, channels, 7 if large else 3).part()]
         for i, times in enumerate(self._plan()):
             if i:
                 channels = max(1, int(channels * compression + 1e-9))

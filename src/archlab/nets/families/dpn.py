@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import Annotated, Any, NamedTuple
 
 from archlab.nets import knobs
-from archlab.nets.blocks import RELU, Style, bottleneck, stage, stem
+from archlab.nets.blocks import RELU, Stem, Style, bottleneck, stage
 from archlab.nets.knobs import IF_CIFAR, published, repeats, scaled
 from archlab.nets.layered import Layered, Part
 from archlab.nets.layers import NOTHING, Conv, DualPath, Norm, chain, repeat
@@ -25,11 +25,11 @@ class Form(NamedTuple):
 
 
 _IMAGENET_FORMS = {
-    68: Form(Conv(10, 3, 2), 64, 32, 4, (3, 4, 12, 3), (16, 32, 32, 64)),
-    92: Form(Conv(64, 7, 2), 256, 32, 3, (3, 4, 20, 3), (16, 32, 24, 128)),
-    98: Form(Conv(96, 7, 2), 256, 40, 4, (3, 6, 20, 3), (16, 32, 32, 128)),
-    107: Form(Conv(128, 7, 2), 256, 50, 4, (4, 8, 20, 3), (20, 64, 64, 128)),
-    131: Form(Conv(128, 7, 2), 256, 40, 4, (4, 8, 28, 3), (16, 32, 32, 128)),
+    68: Form(Conv(10, 3), 64, 32, 4, (3, 4, 12, 3), (16, 32, 32, 64)),
+    92: Form(Conv(64, 7), 256, 32, 3, (3, 4, 20, 3), (16, 32, 24, 128)),
+    98: Form(Conv(96, 7), 256, 40, 4, (3, 6, 20, 3), (16, 32, 32, 128)),
+    107: Form(Conv(128, 7), 256, 50, 4, (4, 8, 20, 3), (20, 64, 64, 128)),
+    131: Form(Conv(128, 7), 256, 40, 4, (4, 8, 28, 3), (16, 32, 32, 128)),
 }
 
 
@@ -49,6 +49,7 @@ class DPN(Layered):
     """Channels per group in the first stage; it doubles with each stage."""
     growth_rate: Annotated[knobs.Channels, IF_CIFAR] = 8
     """What a block of the first stage adds to the dense path; it doubles with each stage."""
+    stem_stride: knobs.StemStride = None
     dropout: knobs.Placement = "none"
     dropout_rate: knobs.DropoutRate = 0.3
     se: knobs.Excitation = False
@@ -64,8 +65,8 @@ class DPN(Layered):
 
     def parts(self, classes: int) -> list[Part]:
         form, style = self._plan(), Style.of(self)
-        first = Conv(scaled(form.stem.channels, self.k), form.stem.kernel, form.stem.stride)
-        parts = [stem(first, _NORM_RELU if self.layout == "imagenet" else NOTHING)]
+        stem = Stem.of(self, scaled(form.stem.channels, self.k), form.stem.kernel)
+        parts = [stem.part(activation=_NORM_RELU)]
         for i, (times, growth) in enumerate(zip(form.blocks, form.growth, strict=True)):
             summed, stride = scaled(form.summed << i, self.k), 2 if i else 1
             inner, out = form.groups * form.group_width << i, summed + growth

@@ -36,6 +36,8 @@ class NASNet(Traced):
     """The width of the first stage's operations; it doubles at each reduction cell."""
     stem: knobs.Channels | None = None
     """The first conv's width: three times `filters` in the CIFAR layout, 32 for ImageNet."""
+    stem_stride: Annotated[knobs.StemStride, knobs.IF_CIFAR] = None
+    """How many times the stem of the CIFAR layout shrinks each side: 2 strides its conv, and 4 adds a max pool."""
     skip_reduction: bool = False
     """The cell after a reduction takes its older input from one cell further back."""
     drop_path: knobs.Rate = 0.4
@@ -55,7 +57,8 @@ class NASNet(Traced):
         return build(self, task, init)
 
     def identity(self, task: Task) -> Hashable:
-        return Traced.identity(self.model_copy(update={"stem": self.stem_width}), task)
+        derived = {"stem": self.stem_width, "stem_stride": self.stem_stride or 1}
+        return Traced.identity(self.model_copy(update=derived), task)
 
     def published_task(self) -> Task:
         large = self.layout == "imagenet" and (self.cells, self.filters) == (6, 168)

@@ -60,12 +60,31 @@ class Operations:
             kernel = int(kind[-1])
             return self.separable(channels, kernel, stride) + self.separable(self.width, kernel, 1)
         if kind == "avg":
-            first: nn.Module = nn.AvgPool2d(3, stride, 1, count_include_pad=False)
+            first: nn.Module = PaddedAveragePool(stride)
         else:
             first = nn.MaxPool2d(3, stride, 1) if kind == "max" else nn.Identity()
         if channels == self.width:
             return first
         return nn.Sequential(first, self.project(channels, activated=kind == "same"))
+
+
+class PaddedAveragePool(nn.Module):
+    """A 3x3 mean of the pixels that lie inside the map.
+
+    Before PyTorch 2.14, CUDA's kernel for a padded pool has wrong gradients in channels-last (pytorch#188344).
+    This pads first, and pools with no padding.
+    """
+
+    def __init__(self, stride: int) -> None:
+        super().__init__()
+        self.stride = stride
+
+    def forward(self, x: Tensor) -> Tensor:
+        inside = x.new_ones(1, 1, *x.shape[2:], dtype=torch.promote_types(x.dtype, torch.float32))
+        return (self._mean(x) / self._mean(inside)).to(x.dtype)
+
+    def _mean(self, x: Tensor) -> Tensor:
+        return F.avg_pool2d(F.pad(x, (1, 1, 1, 1)), 3, self.stride)
 
 
 class Halve(nn.Module):
@@ -189,10 +208,12 @@ def build(net: "NASNet", task: Task, init: Init) -> Classifier:
         return module
 
     channels, *sides = task.shape
-    first = nn.Conv2d(channels, net.stem_width, 3, 2 if large else 1, 0 if large else 1, bias=False)
-    parts = OrderedDict[str, nn.Module](stem=Stem(first, nn.BatchNorm2d(net.stem_width, eps)))
+    stride = 2 if large else net.stem_stride or 1
+    first = nn.Conv2d(channels, net.stem_width, 3, min(2, stride), 0 if large else 1, bias=False)
+    pool = [nn.MaxPool2d(3, 2, 1)] * (stride == 4)
+    parts = OrderedDict[str, nn.Module](stem=Stem(first, nn.BatchNorm2d(net.stem_width, eps), *pool))
+    sides = [(side - 1) // stride + (not large) for side in sides]
     if large:
-        sides = [(side - 1) // 2 for side in sides]
         parts["reduce"] = nn.Sequential(*(cell(REDUCTION, max(2, net.filters // by)) for by in (4, 2)))
     for i in range(3):
         if i == 2 and net.auxiliary_weight:

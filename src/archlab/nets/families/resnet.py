@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from archlab.nets import knobs
-from archlab.nets.blocks import IMAGENET_BLOCKS, Blocks, Style, bottleneck
+from archlab.nets.blocks import IMAGENET_BLOCKS, Blocks, Stem, Style, bottleneck
 from archlab.nets.knobs import ANY_CASE, IF_CIFAR, NUMBER, published, repeats, scaled
 from archlab.nets.layered import Layered, Part
 from archlab.nets.layers import Conv
@@ -81,6 +81,7 @@ class ResNet(Layered):
     A for CIFAR nets without bottlenecks, else B."""
     activation: Annotated[Activation, ANY_CASE, IF_RESIDUAL] = "original"
     """The order of conv, BN, ReLU and the addition; `full_pre` is the pre-activation ResNet."""
+    stem_stride: knobs.StemStride = None
     dropout: knobs.Placement = "none"
     dropout_rate: knobs.DropoutRate = 0.3
     se: knobs.Excitation = False
@@ -109,9 +110,9 @@ class ResNet(Layered):
                 width = scaled(base, self.k)
                 convs = [Conv(width, 3, stride), Conv(width, 3)][: _CONVS[block]]
             stages.append(Blocks(convs, times))
-        first = Conv(scaled(64, min(self.k, 1)), 7, 2) if large else Conv(scaled(16, self.k), 3)
+        stem = Stem.of(self, scaled(64, min(self.k, 1)), 7) if large else Stem.of(self, scaled(16, self.k))
         projection = "C" if self.shortcut == "conv" else self.projection or self._usual_projection()
-        return Style.of(self, projection=projection).network(first, stages, classes, share_lead=True)
+        return Style.of(self, projection=projection).network(stem, stages, classes, share_lead=True)
 
     def _title(self) -> tuple[str, Collection[str]]:
         told = {"layout", "block", "depth", "stride_on", "projection"}

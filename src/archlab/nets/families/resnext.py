@@ -5,10 +5,9 @@ from collections.abc import Collection
 from typing import Any
 
 from archlab.nets import knobs
-from archlab.nets.blocks import IMAGENET_BLOCKS, Blocks, Style, bottleneck
+from archlab.nets.blocks import IMAGENET_BLOCKS, Blocks, Stem, Style, bottleneck
 from archlab.nets.knobs import published, repeats, scaled
 from archlab.nets.layered import Layered, Part
-from archlab.nets.layers import Conv
 
 _IMAGENET_BLOCKS = {depth: blocks for depth, blocks in IMAGENET_BLOCKS.items() if depth >= 50}
 
@@ -27,6 +26,7 @@ class ResNeXt(Layered):
     """Channels per group in the first stage; it doubles with each stage."""
     k: knobs.Multiplier = 1.0
     """Scales the stem (64k) and the blocks' outputs (256k in the first stage), but not the groups."""
+    stem_stride: knobs.StemStride = None
     dropout: knobs.Placement = "none"
     dropout_rate: knobs.DropoutRate = 0.3
     se: knobs.Excitation = False
@@ -43,9 +43,8 @@ class ResNeXt(Layered):
         for i, times in enumerate(self._plan()):
             convs = bottleneck(inner << i, scaled(256 << i, self.k), 2 if i else 1, groups=self.cardinality)
             stages.append(Blocks(convs, times))
-        width = scaled(64, self.k)
-        first = Conv(width, 7, 2) if self.layout == "imagenet" else Conv(width, 3)
-        return Style.of(self).network(first, stages, classes)
+        stem = Stem.of(self, scaled(64, self.k), 7 if self.layout == "imagenet" else 3)
+        return Style.of(self).network(stem, stages, classes)
 
     def _title(self) -> tuple[str, Collection[str]]:
         groups = f"{self.cardinality}x{self.group_width}d"

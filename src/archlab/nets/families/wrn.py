@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field
 
 from archlab.errors import InputError
 from archlab.nets import knobs
-from archlab.nets.blocks import Blocks, Style
+from archlab.nets.blocks import Blocks, Stem, Style
 from archlab.nets.knobs import MAX_KERNEL, NUMBER, repeats, scaled
 from archlab.nets.layered import Layered, Part
 from archlab.nets.layers import Conv
@@ -50,6 +50,7 @@ class WRN(Layered):
     """3ln+4 for n blocks per stage of l 3x3 convs, and 6n+4 for any other block."""
     k: knobs.Multiplier = 1.0
     """The widening factor: the stages are 16k, 32k and 64k wide."""
+    stem_stride: knobs.StemStride = None
     dropout: knobs.Placement = "none"
     dropout_rate: knobs.DropoutRate = 0.3
     se: knobs.Excitation = False
@@ -69,7 +70,7 @@ class WRN(Layered):
         for base, stride in (16, 1), (32, 2), (64, 2):
             width = scaled(base, self.k)
             stages.append(Blocks([Conv(width, first, stride), *(Conv(width, size) for size in later)], times))
-        return Style.of(self, activation="full_pre").network(Conv(16, 3), stages, classes)
+        return Style.of(self, activation="full_pre").network(Stem.of(self, 16), stages, classes)
 
     def _title(self) -> tuple[str, Collection[str]]:
         kernels, times, step = self._plan()

@@ -23,22 +23,41 @@ class Slot:
     cpus: int
     gpus: float
 
+    @property
+    def per_card(self) -> int:
+        return int(1 / self.gpus + 1e-6)
+
     def count(self, nodes: Sequence[Node]) -> int:
-        return sum(map(self._on, nodes))
+        return sum(map(self.on, nodes))
+
+    def on(self, node: Node) -> int:
+        by_memory = max(1, node.get("memory", math.inf) / WORKER_BYTES)
+        by_gpus = node.get("GPU", 0) * self.per_card if self.gpus else math.inf
+        return int(min(node.get("CPU", 0) // self.cpus, by_gpus, by_memory))
 
     def max_share(self, nodes: Sequence[Node]) -> int:
         """The slots that give one trial all the memory it can have: a whole GPU, or a whole node."""
-        return math.ceil(1 / self.gpus) if self.gpus else max([1, *map(self._on, nodes)])
+        return math.ceil(1 / self.gpus - 1e-6) if self.gpus else max([1, *map(self.on, nodes)])
 
     def bundle(self, share: int) -> dict[str, float]:
         if self.gpus:
             return {"CPU": self.cpus, "GPU": min(1, share * self.gpus)}
         return {"CPU": share * self.cpus}
 
-    def _on(self, node: Node) -> int:
-        by_memory = max(1, node.get("memory", math.inf) / WORKER_BYTES)
-        by_gpus = node.get("GPU", 0) * int(1 / self.gpus + 1e-6) if self.gpus else math.inf
-        return int(min(node.get("CPU", 0) // self.cpus, by_gpus, by_memory))
+
+def spread(slot: Slot, nodes: Sequence[Node], trials: int) -> tuple[Slot, int]:
+    """For this many trials at once: the slot that leaves no card idle, and how many trials take a whole card.
+
+    Ray fills one card before it starts on the next, so the shares have to add up to all the cards.
+    """
+    usable = [node for node in nodes if slot.gpus and slot.on(node)]
+    if not usable:
+        return slot, 0
+    cards = int(sum(node["GPU"] for node in usable))
+    room = min(int(slot.on(node) // node["GPU"]) for node in usable)
+    per_card = max(1, min(room, math.ceil(trials / cards)))
+    spare = max(0, per_card * cards - trials)
+    return Slot(slot.cpus, 1 / per_card), spare // (per_card - 1) if per_card > 1 else 0
 
 
 def nodes() -> list[Node]:

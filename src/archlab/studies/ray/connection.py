@@ -17,6 +17,7 @@ import ray
 from ray._private import node, ray_constants, worker
 
 from archlab.errors import InputError
+from archlab.trainers.devices import usable_cores
 
 CONNECT_SECONDS = 5
 _TOKEN = secrets.token_hex(32)  # one per process, since Ray keeps the first that it reads
@@ -43,6 +44,7 @@ def connected(address: str | None) -> Iterator[bool]:
             ray.init(
                 address="local",
                 include_dashboard=False,
+                num_cpus=usable_cores(),  # Ray's own count ignores affinity
                 resources={"TPU": 0},  # or Ray asks a cloud's metadata server about them
                 log_to_driver=False,
                 configure_logging=False,
@@ -61,6 +63,8 @@ def _private() -> Iterator[str]:
         self._webui_url = ""
 
     settings = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_MODE": "token"}
+    # At Ray's default of 15, any other busy process would starve the trials.
+    settings["RAY_worker_niceness"] = os.environ.get("RAY_worker_niceness", "0")  # noqa: SIM112
     if "RAY_AUTH_TOKEN_PATH" not in os.environ and not Path("~/.ray/auth_token").expanduser().exists():
         settings["RAY_AUTH_TOKEN"] = os.environ.get("RAY_AUTH_TOKEN", _TOKEN)
     # Ray's sockets live in its folder, and a socket's path is limited to about 100 bytes.

@@ -20,10 +20,12 @@ from archlab.data import Dataset
 from archlab.errors import under
 from archlab.studies.conductor import Conductor
 from archlab.studies.job import Report
-from archlab.studies.ray import capacity, packing, relay, versions
+from archlab.studies.ray import capacity, packing, relay
+from archlab.studies.ray.checks import Checks
 from archlab.studies.ray.connection import connected, environment
 from archlab.studies.ray.worker import Worker
 from archlab.studies.study import Study
+from archlab.trainers.devices import Device
 
 RECOUNT_SECONDS = 2
 MAX_RESTARTS = 5
@@ -44,13 +46,18 @@ class _Leave(BaseException):
 @dataclass(frozen=True)
 class Cluster:
     slot: capacity.Slot
+    devices: list[Device]
     ours: bool
-    admit: Callable[..., None]
+    checks: Checks
 
     def run(self, conductor: Conductor, dataset: Dataset, interrupted: threading.Event) -> None:
         """Run trials until the conductor has none left."""
-        session = _Session(conductor, self.slot, interrupted)
-        served = _served(conductor, dataset) | {"admit": self.admit}
+        slot, study = self.slot, conductor.study
+        if study.spec.resources.gpus_per_trial is None and slot.gpus and conductor.left > len(self.devices):
+            slot = capacity.Slot(slot.cpus, packing.least_share(study, dataset, self.devices))
+        session = _Session(conductor, slot, interrupted)
+        served = _served(conductor, dataset)
+        served |= {name: getattr(self.checks, name) for name in ("admit", "refuse_gpu", "emulates")}
         with (
             environment(_TUNE_SETTINGS),
             tempfile.TemporaryDirectory() as scratch,
@@ -66,16 +73,8 @@ def connect(study: Study, address: str | None, note: Callable[[str], None]) -> I
         is_cluster = bool(address) or not ours
         with under("resources"):
             slot = capacity.choose_slot(study.spec.resources, capacity.nodes(), study.trials, is_cluster)
-        check = versions.Check(note)
-        if is_cluster:
-            check.ask_every_node()
-        if (
-            study.spec.resources.gpus_per_trial is None
-            and slot.gpus
-            and study.trials > slot.count(capacity.nodes())
-        ):
-            slot = capacity.Slot(slot.cpus, packing.default_share(study))
-        yield Cluster(slot, ours, check.admit if is_cluster else lambda *_: None)
+        checks = Checks(note, is_cluster)
+        yield Cluster(slot, checks.devices(slot), ours, checks)
 
 
 def _served(conductor: Conductor, dataset: Dataset) -> dict[str, Any]:
@@ -100,11 +99,12 @@ class _Session:
     """One connection's share of a study. A trial that lost its worker comes back as a new Tune trial."""
 
     def __init__(self, conductor: Conductor, slot: capacity.Slot, interrupted: threading.Event) -> None:
-        self.conductor, self.slot, self.interrupted = conductor, slot, interrupted
+        self.conductor, self.least, self.interrupted = conductor, slot, interrupted
         self.resources = conductor.study.spec.resources
-        self.nodes, self.counted = capacity.nodes(), time.monotonic()
         self.tell_once = cache(conductor.watcher.note)
-        self.slots = self._count_slots()
+        self.wanted = min(conductor.left, self.resources.max_concurrent or conductor.left)
+        self.on_whole_cards: set[int] = set()
+        self._count_slots()
         self.driver = ""
         self.errors: list[BaseException] = []
         self.restarts = 0
@@ -146,27 +146,23 @@ class _Session:
         job = None
         with self.guarded():
             if time.monotonic() - self.counted > RECOUNT_SECONDS:
-                self.nodes, self.counted = capacity.nodes(), time.monotonic()
-                self.slots = self._count_slots()
+                self._count_slots()
             job = None if self.errors else self.conductor.next_job(self.slots, self.slot.cpus)
         if self.errors or not self.conductor.running:
             raise _Leave
         if job is None:
             return None
-        return {
-            "trial": job.trial,
-            "driver": self.driver,
-            "bundle": self.slot.bundle(self.conductor.share(job.trial)),
-        }
+        self.on_whole_cards &= self.conductor.running.keys() - {job.trial}
+        share = self.conductor.share(job.trial)
+        if len(self.on_whole_cards) < self.whole_cards:
+            self.on_whole_cards.add(job.trial)
+            share = self.slot.per_card
+        return {"trial": job.trial, "driver": self.driver, "bundle": self.slot.bundle(share)}
 
-    def on_report(self, number: int, report: Report, host: str) -> bool:
+    def on_report(self, number: int, report: Report) -> bool:
         self.restarts = 0
-        if self.slot.gpus and report.result.get("device") == "cpu":
-            self.tell_once(
-                f"PyTorch on {host} can't use the GPU that Ray assigned, so trials there run on the CPU"
-            )
         with self.guarded():
-            max_share = self.slot.max_share(self.nodes) if report.state == "out_of_memory" else 1
+            max_share = self._max_share(number) if report.state == "out_of_memory" else 1
             return self.conductor.on_report(number, report, max_share)
         return False
 
@@ -178,8 +174,8 @@ class _Session:
         with self.guarded():
             if number not in self.conductor.running:
                 return
-            if "running low on memory" in account:
-                self.conductor.on_out_of_memory(number, cause[:300], self.slot.max_share(self.nodes))
+            if "running low on memory" in account or cause.startswith("MemoryError"):
+                self.conductor.on_out_of_memory(number, cause[:300], self._max_share(number))
             else:
                 node_died = re.search(r"node (has died|died|was terminated)", account)
                 self.conductor.on_lost(number, cause[:300], own_fault=not node_died)
@@ -192,13 +188,17 @@ class _Session:
         except Exception as error:
             self.errors.append(error)
 
-    def _count_slots(self) -> int:
+    def _max_share(self, number: int) -> int:
+        return 1 if number in self.on_whole_cards else self.slot.max_share(self.nodes)
+
+    def _count_slots(self) -> None:
+        self.nodes, self.counted = capacity.nodes(), time.monotonic()
+        self.slot, self.whole_cards = capacity.spread(self.least, self.nodes, self.wanted)
         fit, limit = self.slot.count(self.nodes), self.resources.max_concurrent
         if not fit:
             self.tell_once("no node can run a trial now; waiting for the cluster to grow")
-        if self.resources.wait_for_nodes:
-            return limit or fit + 1  # requests that can't be met are what makes an autoscaler add nodes
-        return min(fit, limit or fit)
+        # Requests that can't be met are what makes an autoscaler add nodes.
+        self.slots = (limit or fit + 1) if self.resources.wait_for_nodes else min(fit, limit or fit)
 
 
 class _Searcher(Searcher):
@@ -221,7 +221,7 @@ class _Scheduler(FIFOScheduler):
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
         report = Report(**json.loads(result["report"]))
-        goes_on = self.session.on_report(trial.config["trial"], report, result["hostname"])
+        goes_on = self.session.on_report(trial.config["trial"], report)
         return TrialScheduler.CONTINUE if goes_on else TrialScheduler.STOP
 
     def choose_trial_to_run(self, tune_controller: Any) -> None:

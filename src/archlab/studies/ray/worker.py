@@ -14,9 +14,11 @@ from filelock import FileLock
 from ray import tune
 
 from archlab.data import Dataset, cache_dir
+from archlab.errors import InputError
 from archlab.studies.job import Report
-from archlab.studies.ray import versions
+from archlab.studies.ray import checks, versions
 from archlab.studies.ray.relay import Driver
+from archlab.trainers import devices, faults
 
 CHUNK_BYTES = 32 * 2**20
 
@@ -28,8 +30,9 @@ class Worker(tune.Trainable):
 
     def setup(self, config: dict[str, Any]) -> None:
         self.driver = Driver(config["driver"])
+        self.node = checks.node_name(socket.gethostname(), ray.util.get_node_ip_address())
         # This node may have joined since the study began.
-        self.driver.admit(socket.gethostname(), ray.util.get_node_ip_address(), versions.installed())
+        self.driver.admit(self.node, versions.installed())
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
@@ -49,7 +52,21 @@ class Worker(tune.Trainable):
 
     def _run(self, trial: int, gpus: float) -> Iterator[Report]:
         if job := self.driver.job(trial):
-            yield from job.run(self.dataset, self.driver, _device(gpus))
+            # Ray hides other trials' GPUs only from a trial that has one, so a trial with none must not look.
+            kind = "cuda" if gpus else "cpu"
+            try:
+                device = devices.local(kind)
+            except InputError as error:
+                self.driver.refuse_gpu(self.node, error.message)
+                raise
+            if job.recipe.precision not in device.precisions:
+                self.driver.emulates(self.node, device.name, job.recipe.precision)
+            from archlab.trainers import memory, process
+
+            process.dedicate(job.threads)
+            if gpus:
+                memory.confine(gpus, device)
+            yield from job.run(self.dataset, self.driver, kind)
 
     @cached_property
     def dataset(self) -> Dataset:
@@ -72,24 +89,12 @@ class Worker(tune.Trainable):
         return dataclasses.replace(dataset, folder=folder)
 
 
-def _device(gpus: float) -> str:
-    """Ray hides other trials' GPUs only from a trial that has one, so a trial with none must not look."""
-    if not gpus:
-        return "cpu"
-    import torch
-
-    if not torch.cuda.is_available():
-        return "cpu"
-    torch.cuda.empty_cache()
-    torch.cuda.set_per_process_memory_fraction(float(gpus))  # so that the greedy trial is the one to fail
-    return "cuda"
-
-
 def _failure(error: Exception) -> Report:
-    """A report of the error. A CUDA fault spoils the whole process, so that is left to end it."""
+    """A report of the error. One that spoils the process is raised, since Tune then reuses no worker."""
     text = f"{type(error).__name__}: {error}".strip().splitlines()[0]
-    if isinstance(error, MemoryError) or "out of memory" in text or "can't allocate memory" in text:
+    no_memory = faults.is_out_of_memory(error)
+    if faults.spoils_the_process(error):
+        raise (MemoryError if no_memory else RuntimeError)(text) from None
+    if no_memory:
         return Report("out_of_memory", result={"error": text})
-    if "CUDA error" in text:
-        raise error
     return Report("failed", result={"error": text, "traceback": "".join(traceback.format_exception(error))})

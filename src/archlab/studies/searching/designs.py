@@ -22,6 +22,10 @@ class Design:
     epochs: int
     group: int = 0  # each group gets an opening trial
 
+    def done_after(self, epochs: int) -> float:
+        """The share of its work."""
+        return epochs / self.epochs
+
     @cached_property
     def rungs(self) -> dict[int, int]:
         """The rung of each epoch that is one."""

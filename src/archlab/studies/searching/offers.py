@@ -3,11 +3,13 @@
 import random
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain, islice
 
 from archlab.search_space.candidates import Candidate
 from archlab.search_space.space import Point, Space
 from archlab.studies.searching.designs import Design, epoch_work, reuse
+from archlab.trainers import Recipe
 
 LISTED = 2000  # combinations: a space with no more is on offer whole
 ON_OFFER = 600  # of a larger one
@@ -18,6 +20,13 @@ RENEWED = 16  # before each choice, this many random draws and as many neighbour
 class Offer(Design):
     point: Point
     candidate: Candidate
+    image_size: tuple[int, int]
+
+    def done_after(self, epochs: int) -> float:
+        return _work_done(self.candidate.recipe, self.image_size, epochs)
+
+
+_work_done = lru_cache(maxsize=4096)(Recipe.work_done)
 
 
 class Offers:
@@ -48,6 +57,7 @@ class Offers:
             group=point.entry,
             point=point,
             candidate=candidate,
+            image_size=self.space.resolver.task.shape[1:],
         )
 
     def first(self, whole: bool) -> list[Offer]:

@@ -89,7 +89,7 @@ class Outlook:
     def _kept(self, design: Design) -> float:
         """The share of its training that is behind it. A stopped run would start over."""
         run = self.runs.get(design)
-        return len(run.errors) / design.epochs if run and run.state == TrialState.RUNNING else 0
+        return design.done_after(len(run.errors)) if run and run.state == TrialState.RUNNING else 0
 
     def _shares_before(self, design: Design) -> np.ndarray:
         """The share of its remaining work that comes before each early rung; 1 for a rung that is not ahead."""
@@ -97,5 +97,5 @@ class Outlook:
         shares = np.ones(FINAL + 1)
         for epoch, rung in design.rungs.items():
             if epoch > seen:
-                shares[rung] = (epoch / design.epochs - kept) / (1 - kept)
+                shares[rung] = (design.done_after(epoch) - kept) / (1 - kept)
         return shares[:FINAL]

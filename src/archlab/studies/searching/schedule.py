@@ -42,8 +42,9 @@ class Search:
         self.known = {candidate.identity for candidate in study.known}
         self.queue = list(self.offers.new(Point(OUTSIDE, c.knobs, c) for c in study.known))
         offered = self.offers.first(whole=self.spec.sampler == "grid")
-        if self.offers.whole and self.total:
-            self.total = min(self.total, len(record.trials) + len(self.queue) + len(offered))
+        if self.spec.sampler == "grid" or (self.offers.whole and self.total):
+            whole = len(record.trials) + len(self.queue) + len(offered)
+            self.total = min(self.total or whole, whole)
         self.sampler = FrontSampler(
             [*self.started.values(), *self.queue, *offered], self.rng.randrange(2**31)
         )
