@@ -98,12 +98,12 @@ class Cluster:
     def seen_from(self, host, path):
         return Path(f"/proc/{self.nodes[host].pid}/root{path}")
 
-    def run(self, *arguments, env=None, **options):
-        """`archlab run`, on the head."""
+    def run(self, *arguments, command="run", env=None, **options):
+        """An `archlab` command, on the head."""
         prefix = ["ip", "netns", "exec", self.namespace("head")]
         environment = self.environment | (env or {})
         return start(
-            "run",
+            command,
             *arguments,
             "--address",
             ADDRESS,

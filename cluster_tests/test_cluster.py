@@ -1,5 +1,6 @@
 import json
 import random
+import re
 import shutil
 import signal
 import subprocess
@@ -76,7 +77,7 @@ def unbroken(cluster):
     )
     study = ablation(arms={"dropout": {"dropout": "between"}, "mine": {"family": "mine.py:mine"}}, seeds=2)
     study |= {"data": "digits.npz", "trainer": {"epochs": EPOCHS, "batch_size": 32}}
-    study |= {"resources": {"checkpoint_seconds": 0.3}}
+    study |= {"resources": {"checkpoint_seconds": 0.3, "gpus_per_trial": 0, "max_concurrent": 3}}
     (cluster.private / "study.yaml").write_text(json.dumps(study))
     finished(cluster.run("study.yaml", "--set", "name=unbroken"))
     return numbers(cluster.private / "runs" / "unbroken")
@@ -100,8 +101,8 @@ def test_data_and_code_reach_nodes_that_share_no_files(cluster, unbroken):
 
 def test_killing_a_node_mid_trial_loses_no_trial(cluster, unbroken):
     folder = cluster.private / "runs" / "node"
-    driver = cluster.run("study.yaml", "--set", "name=node", "--set", "resources.gpus_per_trial=0.5")
-    wait_for(lambda: all(len(actors(cluster, host)) == 2 for host in WORKERS))  # half a GPU each
+    driver = cluster.run("study.yaml", "--set", "name=node", "--set", "resources.max_concurrent=4")
+    wait_for(lambda: all(len(actors(cluster, host)) == 2 for host in WORKERS))
     wait_for(lambda: sum(t.state == "running" and t.epochs >= 2 for t in trials_of(folder)) >= 3)
     assert actors(cluster, "head", "_Relay")
     cluster.kill_node("two")
@@ -150,6 +151,9 @@ def test_what_no_node_can_meet_is_named_before_any_trial(cluster, unbroken):
         return output
 
     assert "the most on one usable node is 2" in refusal("--set", "resources.cpus_per_trial=3")
+    # The nodes' GPUs are made up.
+    made_up = refusal("--set", "resources.gpus_per_trial=", env={"CUDA_VISIBLE_DEVICES": ""})
+    assert re.search(r"on node .*10.77.0.*can't use the GPU: .*(driver|CUDA)", made_up)
     assert "RAY_AUTH_TOKEN" in refusal(env={"RAY_AUTH_TOKEN": "wrong"})
     package = Path(archlab.__file__).parent
     other = shutil.copytree(package, cluster.root / "other")
@@ -157,8 +161,8 @@ def test_what_no_node_can_meet_is_named_before_any_trial(cluster, unbroken):
         file.write("# another version\n")
     cluster.kill_node("two")
 
-    # Half a GPU each is two trials on the node that is left, so a third waits for one that joins.
-    waiting = ["resources.wait_for_nodes=true", "resources.gpus_per_trial=0.5", "trainer.epochs=100000"]
+    # The node that is left runs two trials, so a third waits for one that joins.
+    waiting = ["resources.wait_for_nodes=true", "trainer.epochs=100000"]
     driver = cluster.run("study.yaml", "--set=name=late", *(f"--set={change}" for change in waiting))
     wait_for(lambda: any(trial.epochs for trial in trials_of(cluster.private / "runs" / "late")))
     cluster.start_node("two", before=f"mount --bind {other} {package}")
@@ -167,6 +171,10 @@ def test_what_no_node_can_meet_is_named_before_any_trial(cluster, unbroken):
     assert "(10.77.0.3) has archlab" in output
 
     assert "(10.77.0.3) has archlab" in refusal()
+    output, _ = cluster.run("--json", command="doctor", stderr=None).communicate(timeout=120)
+    [one, two] = json.loads(output)["checks"]
+    assert {one["ok"], two["ok"]} == {False}
+    assert "can't use the GPU" in output and "(10.77.0.3) has archlab" in output
 
 
 def test_a_full_disk_stops_a_study_cleanly_and_it_resumes(tmp_path, empty_store):

@@ -9,6 +9,7 @@ from hypothesis import settings
 
 import archlab.studies.mlflow  # turns off telemetry ahead of any test's own import
 import archlab.studies.ray  # noqa: F401
+from archlab.trainers import devices
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -50,7 +51,8 @@ def inline(monkeypatch):
     from tests.helpers import run_inline
 
     monkeypatch.setattr(
-        "archlab.studies.ray.tuning.connect", lambda *_: nullcontext(SimpleNamespace(run=run_inline))
+        "archlab.studies.ray.tuning.connect",
+        lambda *_: nullcontext(SimpleNamespace(run=run_inline, devices=[devices.cpu()])),
     )
     monkeypatch.setattr("archlab.dashboards.report.write", lambda results: [])
 

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from archlab.trainers import devices
 
-BATCH, PEAK_LR = 64, 0.2
+BATCH, PEAK_LR = 64, 0.1  # the best of four pairs on the CIFAR images, where all were within half a point
 
 
 def stepper(model: nn.Module, compiled: bool, smoothing: float = 0) -> tuple[Callable[..., None], Any]:

@@ -31,6 +31,7 @@ space:                      # a list is a choice, {min, max} a range, one value 
     k: {min: 0.25, max: 4.0, log: true}
     block: ["B(3,3)", "B(3,1)"]
     dropout: [none, between]
+    # stem_stride: [1, 2]   # a stride of 2 trains about four times as fast
     # trainer.lr: {min: 0.03, max: 0.3, log: true}
   - {family: resnext, depth: [11, 20], k: [0.25, 0.5], cardinality: [2, 4, 8], group_width: [2, 4, 8]}
   - {family: densenet, depth: [16, 28, 40], growth_rate: [6, 12, 24], bottleneck: true}
@@ -75,11 +76,7 @@ def write(source: str | Path, file: Path, ablation: bool) -> Path:
         source=json.dumps(place, ensure_ascii=False),
         flip=str(spec.flips).lower(),
         recipe="sgd" if ablation else "fast",
-        **(
-            {"splits": "", "batch_size": 128}
-            if spec.source in data.KNOWN
-            else _fitted(data.count(spec), classes)
-        ),
+        **_fitted(spec, classes, ablation),
     )
     try:
         file.write_text(head + (_ABLATION if ablation else _SEARCH), "utf-8")
@@ -88,12 +85,15 @@ def write(source: str | Path, file: Path, ablation: bool) -> Path:
     return file
 
 
-def _fitted(counts: dict[str, int], classes: int) -> dict[str, object]:
+def _fitted(spec: data.DataSpec, classes: int, ablation: bool) -> dict[str, object]:
     """A fifth of a small set for each split that it lacks, and batches that leave an epoch enough steps."""
+    if spec.source in data.KNOWN:
+        return {"splits": "", "batch_size": 128 if ablation else "auto"}
+    counts = data.count(spec)
     each = min(ENOUGH_IMAGES, counts["train"] // 5, (counts["train"] - classes) // 2)
     purposes = {"val": "models are chosen on these", "test": "these check the choice"}
     lacking = [split for split in purposes if not counts[split] and each]
     lines = (f"  {f'{split}_size: {each}':<26}# images set aside; {purposes[split]}\n" for split in lacking)
     left = counts["train"] - each * len(lacking)
     batch_size = next((size for size in (128, 64, 32) if left >= LEAST_STEPS * size), 16)
-    return {"splits": "".join(lines), "batch_size": batch_size}
+    return {"splits": "".join(lines), "batch_size": batch_size if ablation else "auto"}

@@ -23,8 +23,9 @@ def one_of(*values):
 
 SMALL = st.integers(1, 6)
 K = one_of(0.125, 0.2, 0.25, 0.4, 0.75)
+STEM = {"stem_stride": one_of(None, 1, 2, 4)}
 DROPOUT = {"dropout": one_of("none", "between", "before", "after", "head")}
-RESIDUAL = {"k": K, "se": st.booleans(), "stochastic_depth": one_of(0, 0.3), **DROPOUT}
+RESIDUAL = {"k": K, "se": st.booleans(), "stochastic_depth": one_of(0, 0.3), **DROPOUT, **STEM}
 GROUPED = {
     "depth": one_of(11, 20),
     "cardinality": SMALL,
@@ -56,6 +57,7 @@ SPACES = {
     "resnext": GROUPED,
     "dpn": {"growth_rate": SMALL, **GROUPED},
     "densenet": {
+        **STEM,
         "bottleneck": st.booleans(),
         "depth": one_of(10, 16),
         "growth_rate": SMALL,
@@ -64,6 +66,7 @@ SPACES = {
         "dropout": DROPOUT["dropout"] | one_of("every_conv"),
     },
     "nasnet": {
+        **STEM,
         "layout": one_of("cifar", "imagenet"),
         "cells": one_of(1),
         "filters": st.integers(2, 5),
@@ -72,6 +75,7 @@ SPACES = {
         "auxiliary_weight": one_of(0, 0.4),
     },
     "capsnet": {
+        **STEM,
         "channels": SMALL,
         "kernel": one_of(None, 1, 2),
         "primary_capsules": SMALL,

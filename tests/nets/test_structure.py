@@ -222,3 +222,24 @@ def test_a_small_capsnet_starts_where_squash_has_a_gradient(shape):
     torch.manual_seed(0)
     model = named("capsnet", {"channels": 16, "primary_capsules": 4}).build(Task(shape, 10))
     assert 0.1 < model(torch.randn(4, *shape)).mean() < 0.5
+
+
+@pytest.mark.parametrize(
+    "name", ["wrn-16-1", "resnet-20", "resnext-11-2x4d", "densenet-bc-16-8", "dpn-11-2x2d-4"]
+)
+@pytest.mark.parametrize("stride", [2, 4])
+def test_a_strided_stem_gives_a_larger_photo_the_stages_of_a_small_image(name, stride):
+    usual = named(name).stages(Task((3, 32, 32), 10))
+    strided = named(name, {"stem_stride": stride}).stages(Task((3, 32 * stride, 32 * stride), 10))
+    assert [(stage.shape, stage.macs) for stage in strided[1:]] == [
+        (stage.shape, stage.macs) for stage in usual[1:]
+    ]
+
+
+def test_the_usual_stem_stride_is_the_same_net_and_an_imagenet_stem_can_lose_its_own():
+    task = Task((3, 32, 32), 10)
+    for name, usual in {"wrn-16-1": 1, "resnet18": 4, "dpn68": 4, "nasnet": 1, "capsnet": 1}.items():
+        assert named(name, {"stem_stride": usual}).identity(task) == named(name).identity(task)
+    assert named("resnet18", {"stem_stride": 1}).stages(task)[1].shape == (64, 32, 32)
+    with pytest.raises(InputError, match="stem_stride: 3 is not valid"):
+        named("wrn", {"stem_stride": 3})

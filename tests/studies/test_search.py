@@ -271,7 +271,8 @@ def test_a_slow_choice_holds_up_no_running_trial(simulated, runs, monkeypatch):
 
     monkeypatch.setattr(searching.Search, "_choose", slowly)
     monkeypatch.setattr(
-        "archlab.studies.ray.tuning.connect", lambda *_: nullcontext(SimpleNamespace(run=two_at_once))
+        "archlab.studies.ray.tuning.connect",
+        lambda *_: nullcontext(SimpleNamespace(run=two_at_once, devices=[])),
     )
     results = archlab.run(search(3), dir=runs, set={"search.pruner": "none"}, quiet=True)
     assert list(results.trials["state"]) == ["complete"] * 3

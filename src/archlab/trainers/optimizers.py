@@ -45,7 +45,7 @@ def build(model: nn.Module, recipe: Recipe, steps: int, muon_dtype: torch.dtype)
     multiples = {n.bias: recipe.norm_bias_lr for n in norms} | {
         n.weight: recipe.norm_weight_lr for n in norms
     }
-    others = defaultdict(list, {1.0: []})
+    others: dict[float, list[nn.Parameter]] = defaultdict(list, {1.0: []})
     for weight in weights:
         if weight not in kernels:
             others[multiples.get(weight, 1.0)].append(weight)

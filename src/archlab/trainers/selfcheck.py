@@ -98,7 +98,7 @@ def gradients(network: nets.Network, recipe: Recipe, kind: str) -> tuple[bool, s
         )
         images, labels = next(training.batches.training(0))
         reference = speedups.plain_copy(training.model).to("cpu", torch.float64)
-        reference.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+        reference.to(memory_format=torch.contiguous_format)
         exact = images.to("cpu", torch.float64, memory_format=torch.contiguous_format)
         with true_float32(), _Smooth():
             reference.loss(exact, labels.cpu(), label_smoothing=0, progress=0)[0].backward()
