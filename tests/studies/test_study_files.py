@@ -149,7 +149,9 @@ def test_init_writes_a_study_that_plans(tmp_path, ablation):
 def test_init_fits_the_splits_and_the_batch_to_the_data(tmp_path, images, each, batch):
     pixels = np.random.default_rng(0).integers(0, 256, (images, 4, 4), dtype=np.uint8)
     np.savez(tmp_path / "it's mine.npz", x=pixels, y=np.arange(images) % 2)
-    study = yamlfile.read(archlab.init(tmp_path / "it's mine.npz", tmp_path / "study.yaml")).data
+    study = yamlfile.read(
+        archlab.init(tmp_path / "it's mine.npz", tmp_path / "study.yaml", ablation=True)
+    ).data
     dataset = data.prepare(data.DataSpec.parse(study["data"]))
     assert (len(dataset.val), len(dataset.test), study["trainer"]["batch_size"]) == (each, each, batch)
 
