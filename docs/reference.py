@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from archlab import catalog, nets
+from archlab import nets
+from archlab.config import catalog
 from archlab.data import DataSpec
 from archlab.search_space.ablation_spec import AblationSpec
 from archlab.search_space.domains import RangeSpec
-from archlab.studies import json_schema
-from archlab.studies.spec import LatencySpec, ResourceSpec, SearchSpec, StudySpec, TrackingSpec
+from archlab.studies.definition import json_schema
+from archlab.studies.definition.spec import LatencySpec, ResourceSpec, SearchSpec, StudySpec, TrackingSpec
 from archlab.trainers import Recipe
 
 FILE = Path(__file__).with_suffix(".md")

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import settings
 
-import archlab.studies.mlflow  # turns off telemetry ahead of any test's own import
-import archlab.studies.ray  # noqa: F401
+import archlab.backends.mlflow  # turns off telemetry ahead of any test's own import
+import archlab.backends.ray  # noqa: F401
 from archlab.trainers import devices
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -30,7 +30,7 @@ def private_folder(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def empty_store(tmp_path_factory):
-    from archlab.studies.mlflow import store
+    from archlab.backends.mlflow import store
 
     folder = tmp_path_factory.mktemp("store")
     store.create_database(folder)
@@ -51,10 +51,10 @@ def inline(monkeypatch):
     from tests.helpers import run_inline
 
     monkeypatch.setattr(
-        "archlab.studies.ray.tuning.connect",
+        "archlab.backends.ray.executor.connect",
         lambda *_: nullcontext(SimpleNamespace(run=run_inline, devices=[devices.cpu()])),
     )
-    monkeypatch.setattr("archlab.dashboards.report.write", lambda results: [])
+    monkeypatch.setattr("archlab.dashboards.report.files.write", lambda results: [])
 
 
 @pytest.fixture
@@ -64,7 +64,9 @@ def simulated(inline, monkeypatch):
 
     simulation = Simulation()
     monkeypatch.setattr("archlab.trainers.timing.latency_ms", simulation.latency)
-    monkeypatch.setattr("archlab.studies.job.Job.run", lambda job, *rest: simulation.run(job, *rest))
+    monkeypatch.setattr(
+        "archlab.studies.execution.job.Job.run", lambda job, *rest: simulation.run(job, *rest)
+    )
     return simulation
 
 

@@ -11,8 +11,8 @@ import time
 import psutil
 
 from archlab.nets import Task
-from archlab.studies.job import Report
-from archlab.studies.record import Record
+from archlab.studies.execution.job import Report
+from archlab.studies.storage.record import Record
 
 DIGITS = Task((1, 8, 8), 10)
 TINY = {
@@ -76,7 +76,7 @@ class Simulation:
 
 def mlflow_runs(runs, name, uri=None):
     """A study's trial runs by number, and the client. Fails if a trial has two."""
-    from archlab.studies.mlflow import store
+    from archlab.backends.mlflow import store
 
     client = store.connect(runs, uri)
     found = client.search_runs([client.get_experiment_by_name(name).experiment_id], max_results=10_000)

@@ -11,8 +11,8 @@ import pytest
 from typer.testing import CliRunner
 
 import archlab
-from archlab import yamlfile
 from archlab.cli import app
+from archlab.config import yamlfile
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

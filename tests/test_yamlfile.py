@@ -1,6 +1,7 @@
 import pytest
 
-from archlab import InputError, yamlfile
+from archlab import InputError
+from archlab.config import yamlfile
 
 
 def parse(text):

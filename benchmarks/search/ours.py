@@ -5,9 +5,9 @@ from typing import Any
 import pandas as pd
 from optuna.trial import TrialState
 
-from archlab.studies.searching.designs import Design, epoch_work, reuse
-from archlab.studies.searching.front import FrontPruner, FrontSampler
-from archlab.studies.searching.trials import Trials
+from archlab.studies.schedules.search.designs import Design, epoch_work, reuse
+from archlab.studies.schedules.search.optuna_study import Trials
+from archlab.studies.schedules.search.sampler import FrontPruner, FrontSampler
 from benchmarks.search.table import Table
 
 

@@ -4,20 +4,20 @@ import time
 from typing import Any
 
 from benchmarks.measuring import header, isolated, row
-from benchmarks.study import stock, trivial
+from benchmarks.study import trivial, usual
 
 REPORTS = 10
 SKIPPED = 20  # trials, during which workers start and MLflow makes its database
 
 
-def _stock_space(trial: Any) -> None:
+def _usual_space(trial: Any) -> None:
     trial.suggest_int("blocks", 1, 8)
     trial.suggest_float("k", 0.25, 10, log=True)
     if trial.suggest_categorical("dropout", ["none", "between"]) == "between":
         trial.suggest_float("dropout_rate", 0.1, 0.5)
 
 
-def _stock_trial(config: dict[str, Any]) -> None:
+def _usual_trial(config: dict[str, Any]) -> None:
     from ray import tune
 
     for epoch in range(1, REPORTS + 1):
@@ -36,7 +36,7 @@ def _seconds(ours: bool, trials: int) -> float:
     if ours:
         trivial.run(SKIPPED + trials, REPORTS, ended, pruner="none")
     else:
-        stock.run(_stock_trial, _stock_space, SKIPPED + trials, ended)
+        usual.run(_usual_trial, _usual_space, SKIPPED + trials, ended)
     return (time.monotonic() - ends[SKIPPED - 1]) / trials
 
 

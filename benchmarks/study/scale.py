@@ -38,7 +38,7 @@ def growth(trials: int) -> None:
 
 def choices() -> None:
     """How long the default search takes to choose a trial, and keeps running ones waiting, after 1,000 trials."""
-    from archlab.studies.searching.schedule import Search
+    from archlab.studies.schedules.search.schedule import Search
 
     times: dict[str, list[float]] = {"_choose": [], "propose": [], "should_stop": []}
 
@@ -64,7 +64,8 @@ def choices() -> None:
 
 def workers(count: int) -> None:
     """How busy real workers are kept, at the rate of reports that 256 would send at 10 s an epoch and beyond."""
-    from archlab.studies.ray import capacity, connection
+    from archlab.backends.ray import connection
+    from archlab.studies.execution import resources as capacity
 
     header("workers", "s an epoch", "as many as, at 10 s", "busy", "reports a second")
     for equivalent in (256, 1024):

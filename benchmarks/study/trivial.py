@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from archlab.studies.job import Job, Report
+from archlab.studies.execution.job import Job, Report
 
 SPACE = {"family": "wrn", "blocks": {"min": 1, "max": 8}, "k": {"min": 0.25, "max": 10.0, "log": True}}
 SPACE |= {"dropout": ["none", "between"], "dropout_rate": {"min": 0.1, "max": 0.5}}
@@ -68,8 +68,9 @@ def run(
 
 
 def launch(study: dict[str, Any], runs: Path, ended: Callable[[Any], None], sleep: float = 0) -> None:
-    from archlab.studies import launch, reading
+    from archlab.studies.definition import study_file as reading
+    from archlab.workflows import run as launch
 
     written = reading.read(study)
-    with patch("archlab.studies.conductor.Job", partial(TrivialJob, sleep=sleep)):
+    with patch("archlab.studies.execution.runner.Job", partial(TrivialJob, sleep=sleep)):
         launch.launch(written, written.home(runs), None, "benchmark", _View(ended), lambda _: [])

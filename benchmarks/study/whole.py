@@ -11,9 +11,9 @@ from typing import Any
 import archlab
 from archlab import data, nets
 from archlab.analysis.front import hypervolumes
-from archlab.studies.mlflow import store
+from archlab.backends.mlflow import store
 from benchmarks.measuring import header, isolated, remembered, row
-from benchmarks.study import stock
+from benchmarks.study import usual
 
 Finished = list[tuple[float, int, float]]  # seconds since training began, parameters and error
 
@@ -69,7 +69,7 @@ def _space(trial: Any) -> None:
 
 
 def _theirs(source: str, recipe: str, epochs: int, seconds: float, seed: int) -> Finished:
-    import archlab.studies.ray  # noqa: F401, I001
+    import archlab.backends.ray  # noqa: F401, I001
     from ray import tune
 
     from benchmarks.study.plain_trial import train
@@ -82,7 +82,7 @@ def _theirs(source: str, recipe: str, epochs: int, seconds: float, seed: int) ->
         train, seed=seed, recipe=recipe, epochs=epochs, training=training, validation=validation
     )
     ends: list[dict[str, Any]] = []
-    stock.run(trial, _space, -1, lambda t: ends.append(t.last_result | {"ended": time.time()}), seed, seconds)
+    usual.run(trial, _space, -1, lambda t: ends.append(t.last_result | {"ended": time.time()}), seed, seconds)
     began = min(end["started"] for end in ends if "started" in end)
     return [
         (end["ended"] - began, end["params"], end["val_error"]) for end in ends if end.get("epoch") == epochs

@@ -17,7 +17,8 @@ from typing import Any
 import torch
 from scipy.stats import spearmanr
 
-from archlab import catalog, data, nets
+from archlab import data, nets
+from archlab.config import catalog
 from archlab.search_space.candidates import Resolver
 from archlab.search_space.matching import match
 from archlab.trainers import Recipe, devices, process

@@ -17,7 +17,7 @@ from archlab.api import (
     study_schema,
     ui,
 )
-from archlab.dashboards import notebook
+from archlab.dashboards.terminal import notebook
 from archlab.errors import InputError, StudyError
 
 __all__ = [

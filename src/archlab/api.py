@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING, Any
 from archlab.errors import InputError, StudyError, redact
 
 if TYPE_CHECKING:
-    from archlab.dashboards.live import LiveView
+    from archlab.dashboards.terminal.live import LiveView
     from archlab.exports.model import Model
-    from archlab.studies.picking import Pick
-    from archlab.studies.planning import Plan
-    from archlab.studies.reading import Overrides, Source
+    from archlab.studies.definition.study_file import Overrides, Source
     from archlab.studies.results import Results
+    from archlab.workflows.pick import Pick
+    from archlab.workflows.plan import Plan
 
 Folder = str | os.PathLike[str]  # `Results` stand for theirs
 
@@ -38,7 +38,8 @@ def run(
     `study` is a file, a ready-made name, a study's folder or a dict. `set` maps dotted keys to values.
     The study's folder is made in `dir`, by default `runs`.
     """
-    from archlab.studies import launch, reading
+    from archlab.studies.definition import study_file as reading
+    from archlab.workflows import run as launch
 
     written = reading.read(study, set, small)
     folder = written.home(dir)
@@ -67,7 +68,8 @@ def plan(
     time: bool = False,
 ) -> Plan:
     """Check a study and list what `run` would train. With `time`, estimate how long that takes here."""
-    from archlab.studies import planning, reading
+    from archlab.studies.definition import study_file as reading
+    from archlab.workflows import plan as planning
 
     written = reading.read(study, set, small)
     return planning.plan(written, written.home(dir), time)
@@ -83,7 +85,7 @@ def describe(
     **knobs: Any,
 ) -> dict[str, Any]:
     """The stages and exact size of a family or a published model, by default on the data it was made for."""
-    from archlab import describing
+    from archlab.workflows import describe as describing
 
     return describing.describe(model, knobs, classes, input, time)
 
@@ -97,7 +99,7 @@ def load(folder: Folder) -> Results:
 
 def status(folder: Folder) -> Results:
     """As `load`, after closing any trials that a killed driver left open."""
-    from archlab.studies.mending import mend
+    from archlab.workflows.report import mend
 
     results = load(folder)
     if any(trial.state == "running" for trial in results.record.trials):
@@ -111,8 +113,8 @@ def report(*folders: Folder, out: str | Path | None = None) -> Path:
 
     Of several studies, also write one page that compares them, by default beside the first. Returns the page.
     """
-    from archlab.dashboards import report
-    from archlab.studies.mending import mend
+    from archlab.dashboards.report import files as report
+    from archlab.workflows.report import mend
 
     studies = list(dict.fromkeys(Path(folder) for folder in folders))
     for folder in studies:
@@ -139,7 +141,7 @@ def pick(
     Or else the smallest whose error is at most `max_error` percent. With `confirm`, that claim is
     tested by retraining on fresh seeds, and on the test images.
     """
-    from archlab.studies import picking
+    from archlab.workflows import pick as picking
 
     results = load(folder)
     choice = picking.pick(results, within, max_error)
@@ -158,8 +160,8 @@ def export(
     address: str | None = None,
 ) -> Path:
     """Write a trial's model as safetensors, ONNX and an MLflow model. `retrain` makes dropped weights again."""
-    from archlab.exports import writing
-    from archlab.studies.picking import Pick
+    from archlab.workflows import export as writing
+    from archlab.workflows.pick import Pick
 
     results = load(folder)
     if isinstance(trial, Pick) and Path(trial.folder).resolve() != results.folder.resolve():
@@ -181,7 +183,7 @@ def load_model(path: str | Path, family: str | Callable[..., Any] | None = None)
 @contextmanager
 def ui(runs: Folder = "runs", port: int | None = None) -> Iterator[dict[str, str]]:
     """Serve MLflow's UI on loopback while the block runs. Yields each study's link, the latest first."""
-    from archlab.studies.mlflow.ui import serving
+    from archlab.backends.mlflow.server import serving
 
     with serving(Path(runs), port, _note) as links:
         yield links
@@ -196,7 +198,7 @@ def audit(source: str | Path, *, root: str | Path | None = None) -> dict[str, An
 
 def init(source: str | Path = "digits", file: str | Path = "study.yaml", *, ablation: bool = False) -> Path:
     """Write a commented study for a data set, sized to fit it."""
-    from archlab import starter
+    from archlab.workflows import init as starter
 
     if Path(file).exists():
         raise InputError(f"{file} already exists; name another file with --out")
@@ -205,21 +207,22 @@ def init(source: str | Path = "digits", file: str | Path = "study.yaml", *, abla
 
 def doctor(*, address: str | None = None) -> dict[str, Any]:
     """Check that this machine, or each node of the cluster at `address`, trains correctly. Gives `ok` and `checks`."""
-    from archlab import doctoring
+    from archlab.workflows import doctor as doctoring
 
     return doctoring.doctor(address)
 
 
 def study_schema() -> dict[str, Any]:
     """The JSON Schema of a study file."""
-    from archlab.studies import json_schema
+    from archlab.studies.definition import json_schema
 
     return json_schema.study()
 
 
 def ready_made() -> dict[str, dict[str, str]]:
     """The names of what archlab brings, each with a line about it."""
-    from archlab import catalog, nets
+    from archlab import nets
+    from archlab.config import catalog
 
     def headlines(kind: catalog.Kind) -> dict[str, str]:
         paths = catalog.ready_made(kind).items()
@@ -235,14 +238,14 @@ def ready_made() -> dict[str, dict[str, str]]:
 
 
 def _publish(results: Results) -> list[Path]:
-    from archlab.dashboards import report
+    from archlab.dashboards.report import files as report
 
     return report.write(results)
 
 
 def _view(quiet: bool = False) -> LiveView:
-    from archlab.dashboards.live import LiveView
-    from archlab.dashboards.printing import console
+    from archlab.dashboards.terminal.live import LiveView
+    from archlab.dashboards.terminal.printing import console
 
     return LiveView(console(stderr=True, quiet=quiet))
 

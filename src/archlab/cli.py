@@ -13,7 +13,7 @@ import typer
 from typer import Argument, Option
 
 import archlab
-from archlab.dashboards import printing
+from archlab.dashboards.terminal import printing
 
 app = typer.Typer(
     help="Architecture search and ablation of residual CNNs. Start with: archlab run quickstart",
@@ -74,7 +74,7 @@ def describe(
     as_json: Json = False,
 ) -> None:
     """Show a model's stages and exact size."""
-    from archlab.yamlfile import assignment
+    from archlab.config.yamlfile import assignment
 
     values: dict[str, Any] = {"classes": classes, "input": input, "time": time}
     result = archlab.describe(

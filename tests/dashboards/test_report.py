@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import archlab
-from archlab.dashboards.report import write  # the real one: fixtures replace the module's attribute
-from archlab.studies.job import Report
+from archlab.dashboards.report.files import write  # the real one: fixtures replace the module's attribute
+from archlab.studies.execution.job import Report
 from tests.helpers import ablation, search
 
 MARKUP = "</script><img src=x onerror=alert(1)>"

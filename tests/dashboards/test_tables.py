@@ -5,8 +5,8 @@ import subprocess
 import pytest
 
 import archlab
-from archlab.dashboards import formats
-from archlab.dashboards.report import write  # the real one: fixtures replace the module's attribute
+from archlab.dashboards.report.files import write  # the real one: fixtures replace the module's attribute
+from archlab.dashboards.tables import formats
 from tests.helpers import ablation
 
 NAMES = ["a_b 50% & c", "=1+1", "[x] $y^2$ #3 {z}~", "*\\input{x} <i>|--"]

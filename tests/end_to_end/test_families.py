@@ -10,7 +10,7 @@ from torch import nn
 
 import archlab
 from archlab import nets
-from archlab.studies.ray.connection import connected
+from archlab.backends.ray.connection import connected
 
 SMALLEST = {
     "wrn": {"depth": 10, "k": 0.5, "se": True, "stochastic_depth": 0.1},

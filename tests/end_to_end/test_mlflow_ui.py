@@ -1,7 +1,7 @@
 import psutil
 
 import archlab
-from archlab.studies.mlflow import views
+from archlab.backends.mlflow import views
 
 
 def test_the_saved_view_shows_every_finished_run_and_the_compare_link_opens(quickstart, browser):

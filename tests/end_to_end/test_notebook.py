@@ -9,7 +9,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
 from archlab import InputError
-from archlab.dashboards import notebook
+from archlab.dashboards.terminal import notebook
 
 PAGE = Path(__file__).parents[2] / "docs" / "own-models.md"
 

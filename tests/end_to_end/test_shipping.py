@@ -19,8 +19,8 @@ from sklearn.datasets import load_digits
 
 import archlab
 from archlab import InputError
+from archlab.backends.mlflow import server as ui
 from archlab.data import DataSpec
-from archlab.studies.mlflow import ui
 from tests.helpers import cli, free_port, wait_for
 
 ROOT = Path(__file__).parents[2]

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 import archlab
 from archlab import InputError
 from archlab.search_space.domains import parse_domain
-from archlab.studies import reading
-from archlab.studies.study import resolve
+from archlab.studies.definition import study_file as reading
+from archlab.studies.definition.study import resolve
 
 
 def study(*entries, **search):

@@ -4,8 +4,8 @@ import pytest
 
 import archlab
 from archlab import InputError
-from archlab.dashboards import ablation_view
-from archlab.studies.job import Report
+from archlab.dashboards.tables import ablation_view
+from archlab.studies.execution.job import Report
 from tests.helpers import ablation, mlflow_runs
 
 

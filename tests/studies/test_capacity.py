@@ -7,12 +7,14 @@ from hypothesis import strategies as st
 
 import archlab
 from archlab import InputError, data
-from archlab.studies import reading
-from archlab.studies.ray import capacity, packing, worker
-from archlab.studies.ray.capacity import Slot, choose_slot, spread
-from archlab.studies.ray.connection import connected
-from archlab.studies.spec import ResourceSpec
-from archlab.studies.study import resolve
+from archlab.backends.ray import worker
+from archlab.backends.ray.connection import connected
+from archlab.studies.definition import study_file as reading
+from archlab.studies.definition.spec import ResourceSpec
+from archlab.studies.definition.study import resolve
+from archlab.studies.execution import packing
+from archlab.studies.execution import resources as capacity
+from archlab.studies.execution.resources import Slot, choose_slot, spread
 from archlab.trainers.devices import Device
 from tests.helpers import search
 

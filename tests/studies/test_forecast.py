@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from scipy.stats import norm
 
 from archlab.analysis.front import hypervolumes
-from archlab.studies.searching.designs import FINAL, Design, Encoder
-from archlab.studies.searching.kernel import CurveKernel
-from archlab.studies.searching.staircase import Staircase
+from archlab.studies.schedules.search.designs import FINAL, Design, Encoder
+from archlab.studies.schedules.search.hypervolume import Staircase
+from archlab.studies.schedules.search.kernel import CurveKernel
 from benchmarks.search import peers, table
 from benchmarks.search.ours import Archlab
 from benchmarks.search.replay import replay

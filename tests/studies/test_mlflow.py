@@ -11,8 +11,10 @@ from logging.handlers import BufferingHandler
 import pytest
 
 import archlab
-from archlab import InputError, catalog, nets
-from archlab.studies.mlflow import background, mirror, store, ui, views
+from archlab import InputError, nets
+from archlab.backends.mlflow import background, mirror, store, views
+from archlab.backends.mlflow import server as ui
+from archlab.config import catalog
 from archlab.trainers import Recipe
 from tests.helpers import mlflow_runs, search, wait_for
 
@@ -48,7 +50,7 @@ def test_a_server_that_goes_away_gets_every_metric_once_and_no_secret_is_kept(
         return "MLflow can't be reached" in "".join(said)
 
     def has_first_epoch():
-        from archlab.studies.mlflow import store
+        from archlab.backends.mlflow import store
 
         return store.connect(runs, uri).get_experiment_by_name("s") and histories(runs, uri).get(1, (0, 0))[1]
 
@@ -109,7 +111,7 @@ def test_a_deleted_database_or_experiment_is_rebuilt(simulated, runs):
 def test_two_processes_make_one_new_store(tmp_path):
     runs = tmp_path / "odd name 100% ?#"
     runs.mkdir()
-    code = "import sys, pathlib; from archlab.studies.mlflow import store; "
+    code = "import sys, pathlib; from archlab.backends.mlflow import store; "
     code += "print(store.experiment_id(store.connect(pathlib.Path(sys.argv[1]), None), 'one', None))"
     both = [
         subprocess.Popen([sys.executable, "-c", code, runs], stdout=subprocess.PIPE, cwd=tmp_path)

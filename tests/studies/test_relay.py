@@ -3,8 +3,8 @@ import time
 
 import ray
 
-from archlab.studies.ray import relay
-from archlab.studies.ray.connection import connected
+from archlab.backends.ray import relay
+from archlab.backends.ray.connection import connected
 
 
 def test_no_thread_is_left_in_ray_however_slow_the_closing(monkeypatch):

@@ -4,13 +4,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
 import archlab
-from archlab import InputError, StudyError, catalog
-from archlab.studies import record
-from archlab.studies.job import Report
-from archlab.studies.retraining import retrain
-from archlab.studies.spec import SearchSpec
+from archlab import InputError, StudyError
+from archlab.config import catalog
+from archlab.studies.definition.spec import SearchSpec
+from archlab.studies.execution.job import Report
+from archlab.studies.storage import record
+from archlab.workflows.retrain import retrain
 from tests.helpers import ablation, mlflow_runs, search
 
 
@@ -168,7 +170,9 @@ STORED = Path(__file__).parents[1] / "stored"
 
 
 @pytest.mark.parametrize(
-    "folder", sorted(STORED.glob("*/*/")), ids=lambda path: f"{path.parent.name}-{path.name}"
+    "folder",
+    sorted(file.parent for file in STORED.glob("*/*/study.json")),
+    ids=lambda path: f"{path.parent.name}-{path.name}",
 )
 def test_stored_studies_open_whole_and_go_on(inline, runs, folder):
     import pandas as pd
@@ -185,6 +189,22 @@ def test_stored_studies_open_whole_and_go_on(inline, runs, folder):
     assert trials["val_error"][: len(expected)][done].tolist() == pytest.approx(
         expected["val_error"][done].tolist()
     )
+
+
+def test_a_stored_project_keeps_its_split_weights_and_export(inline, empty_store, tmp_path):
+    project = shutil.copytree(STORED / "format-1" / "project", tmp_path / "project")
+    shutil.copy(empty_store, project / "runs")
+    expected, folder = json.loads((project / "expected.json").read_text()), project / "runs" / "photos"
+    for model in (archlab.load_model(project / "export"), archlab.load_model(project / "export", "wrn")):
+        found = model.probabilities(project / "images" / "red")
+        np.testing.assert_allclose(found, expected["probabilities of images/red"], atol=1e-5)
+    assert len(inline.run(folder, set={"search.trials": 3}).trials) == 3
+    with np.load(folder / "split.npz") as stored:
+        assert {name: stored[name].tolist() for name in expected["splits"]} == expected["splits"]
+    weights = load_file(project / "export" / "model.safetensors")
+    again = load_file(archlab.export(folder, 0, retrain=True) / "model.safetensors")
+    assert again.keys() == weights.keys()
+    assert all(np.array_equal(again[name], weights[name]) for name in weights)
 
 
 def test_retraining_refuses_a_changed_recipe_and_follows_a_moved_project(inline, empty_store, tmp_path):

@@ -9,9 +9,9 @@ from optuna.trial import TrialState
 
 import archlab
 from archlab import InputError
-from archlab.studies.searching import front
-from archlab.studies.searching import schedule as searching
-from archlab.studies.searching.stock import Stock
+from archlab.studies.schedules.search import sampler as front
+from archlab.studies.schedules.search import schedule as searching
+from archlab.studies.schedules.search.optuna_methods import Stock
 from tests.helpers import DIGITS, mlflow_runs, search
 
 SIXTY = [
@@ -245,7 +245,7 @@ def test_bad_settings(settings, message):
 def test_hours_are_counted_over_launches_and_a_cut_trial_goes_on(simulated, runs, monkeypatch, capsys):
     idle = itertools.count()
     clock = SimpleNamespace(time=lambda: 360 * simulated.epochs + away + next(idle) / 1000)
-    monkeypatch.setattr("archlab.studies.record.time", clock)
+    monkeypatch.setattr("archlab.studies.storage.record.time", clock)
     study = search(space=SIXTY) | {"search": {"hours": 1, "pruner": "none"}}
     for away in (0, 1e6):  # noqa: B007
         assert list(archlab.run(study, dir=runs).trials["state"]) == ["complete"] * 3 + ["interrupted"]
@@ -271,7 +271,7 @@ def test_a_slow_choice_holds_up_no_running_trial(simulated, runs, monkeypatch):
 
     monkeypatch.setattr(searching.Search, "_choose", slowly)
     monkeypatch.setattr(
-        "archlab.studies.ray.tuning.connect",
+        "archlab.backends.ray.executor.connect",
         lambda *_: nullcontext(SimpleNamespace(run=two_at_once, devices=[])),
     )
     results = archlab.run(search(3), dir=runs, set={"search.pruner": "none"}, quiet=True)

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 import archlab
-from archlab import InputError, catalog, data, yamlfile
-from archlab.studies import reading
-from archlab.studies.study import resolve
+from archlab import InputError, data
+from archlab.config import catalog, yamlfile
+from archlab.studies.definition import study_file as reading
+from archlab.studies.definition.study import resolve
 from tests.helpers import search
 
 STUDY = """\

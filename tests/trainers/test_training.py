@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
-from archlab import InputError, catalog, data, nets
+from archlab import InputError, data, nets
+from archlab.config import catalog
 from archlab.trainers import Recipe, augment, checkpoint, diagnostics, normalize
 from archlab.trainers.batches import Batches
 from archlab.trainers.loop import Training

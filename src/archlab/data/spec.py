@@ -8,9 +8,9 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, TypeAdapter, model_validator
 
+from archlab.config.schema import Count, Int, Spec
 from archlab.data.geometry import MAX_SIDE, parse_size
 from archlab.errors import InputError
-from archlab.schema import Count, Int, Spec
 
 KNOWN = ("cifar10", "cifar100", "svhn", "mnist", "fashion-mnist", "digits")
 _FLIPPED = ("cifar10", "cifar100", "fashion-mnist")

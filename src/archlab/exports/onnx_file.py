@@ -12,7 +12,7 @@ import torch
 
 from archlab.exports.model import onnx_function
 from archlab.exports.module import Pipeline
-from archlab.studies.manifest import Manifest
+from archlab.studies.storage.manifest import Manifest
 
 TOLERANCE = 1e-3  # in probability
 

@@ -5,9 +5,9 @@ from typing import Annotated, Literal, TypeVar
 
 from pydantic import BeforeValidator, Field
 
+from archlab.config.schema import Float, Int, not_bool
 from archlab.errors import InputError
 from archlab.nets.network import OnlyIf
-from archlab.schema import Float, Int, not_bool
 
 T = TypeVar("T")
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError, model_validator
 
+from archlab.config.schema import Spec, explain
 from archlab.errors import InputError, under
-from archlab.schema import Spec, explain
 
 if TYPE_CHECKING:
     from archlab.nets.classifier import Classifier

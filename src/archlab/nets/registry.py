@@ -29,7 +29,7 @@ _EXAMPLES = ("wrn-28-10", "resnet-110", "resnext-29-8x64d", "densenet-bc-100-12"
 def family(ref: str | Callable[..., Any], base: Path = Path()) -> type[Network]:
     """A built-in family by name, or the user's own: a function, "file.py:function" or "module:function"."""
     if callable(ref) or (isinstance(ref, str) and ":" in ref):
-        from archlab.nets.own import own_family
+        from archlab.nets.custom.family import own_family
 
         return own_family(ref, base)
     name = str(ref).lower()

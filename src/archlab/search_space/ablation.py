@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import permutations, product
 from typing import Any
 
-from archlab.document import Where
+from archlab.config.document import Where
 from archlab.errors import InputError, suggest, under
 from archlab.search_space.ablation_spec import AblationSpec
 from archlab.search_space.candidates import TRAINER, Candidate, Knobs, Resolver

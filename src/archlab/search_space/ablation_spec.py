@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from archlab.config.schema import Float, Int, Spec
 from archlab.errors import InputError
-from archlab.schema import Float, Int, Spec
 from archlab.search_space.candidates import Knobs
 
 MAX_SEEDS = 1000

@@ -8,8 +8,8 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
+from archlab.config.schema import Float, Spec
 from archlab.errors import InputError, under
-from archlab.schema import Float, Spec
 
 Check = Callable[[Any], Any]
 

@@ -11,8 +11,8 @@ import pandas as pd
 from archlab.analysis.front import front
 from archlab.search_space.ablation import LR
 from archlab.search_space.candidates import TRAINER, Knobs, trainer_knobs
-from archlab.studies import manifest as manifests
-from archlab.studies.record import Record, Trial
+from archlab.studies.storage import manifest as manifests
+from archlab.studies.storage.record import Record, Trial
 from archlab.trainers import Recipe
 
 COLUMNS = ["trial", "model", "state", "seed", "epochs", "params", "macs", "convs"]

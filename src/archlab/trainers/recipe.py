@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, ValidationError, field_validator
 
-from archlab import yamlfile
+from archlab.config import yamlfile
+from archlab.config.schema import Float, Int, Spec
 from archlab.errors import InputError
-from archlab.schema import Float, Int, Spec
 
 # setting -> (the earlier setting that it depends on, the values under which it has an effect)
 _NEEDS: dict[str, tuple[str, Collection[str]]] = {

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
+from archlab.config.schema import Float, Int
 from archlab.errors import InputError
 from archlab.nets import knobs
 from archlab.nets.network import Init, OnlyIf, Task
 from archlab.nets.traced import Traced
-from archlab.schema import Float, Int
 
 if TYPE_CHECKING:
     from archlab.nets.classifier import Classifier

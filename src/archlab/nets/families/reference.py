@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import AfterValidator, Field
 
+from archlab.config.schema import Int
 from archlab.errors import InputError, suggest
 from archlab.nets.knobs import ANY_CASE
 from archlab.nets.network import IMAGENET, Init, Task
 from archlab.nets.traced import Traced
-from archlab.schema import Int
 
 if TYPE_CHECKING:
     from archlab.nets.classifier import Classifier

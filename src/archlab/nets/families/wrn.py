@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
+from archlab.config.schema import Int
 from archlab.errors import InputError
 from archlab.nets import knobs
 from archlab.nets.blocks import Blocks, Stem, Style
@@ -13,7 +14,6 @@ from archlab.nets.knobs import MAX_KERNEL, NUMBER, repeats, scaled
 from archlab.nets.layered import Layered, Part
 from archlab.nets.layers import Conv
 from archlab.nets.network import OnlyIf, brief
-from archlab.schema import Int
 
 BASIC = "B(3,3)"
 MAX_CONVS = 32

@@ -1,0 +1,94 @@
+"""Runs the mirror in a thread, so that a slow or absent MLflow never holds up a trial."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from archlab.errors import redact
+from archlab.studies.results import Results
+from archlab.studies.storage.manifest import Manifest
+from archlab.studies.storage.record import Record
+
+if TYPE_CHECKING:
+    from archlab.backends.mlflow.mirror import Mirror
+
+Publish = Callable[[Results], list[Path]]  # writes the report, and returns the files to keep in MLflow
+
+EVERY_SECONDS = 3
+PATIENCE_SECONDS = 4  # at the end of a study that was stopped
+
+
+def tracking_uri(written: str | None) -> str | None:
+    """The study's own server, else the environment's. The environment may supply a stored one's password."""
+    environment = os.environ.get("MLFLOW_TRACKING_URI") or None
+    return environment if not written or (environment and redact(environment) == written) else written
+
+
+@contextmanager
+def mirrored(
+    record: Record, manifest: Manifest, uri: str | None, note: Callable[[str], None]
+) -> Iterator["_Follower"]:
+    """Keep MLflow up with the record, and send the rest and the summaries on the way out."""
+    follower = _Follower(record, manifest, uri, note)
+    thread = threading.Thread(target=follower.follow, name="mlflow", daemon=True)
+    thread.start()
+    patience: float | None = PATIENCE_SECONDS
+    try:
+        yield follower
+        patience = None
+    finally:
+        follower.closing.set()
+        thread.join(patience)
+        if thread.is_alive() or follower.failure:
+            why = f" ({follower.failure})" if follower.failure else ""
+            note(f"MLflow is not up to date{why}. Nothing is lost: running the study again sends the rest")
+
+
+class _Follower:
+    def __init__(
+        self, record: Record, manifest: Manifest, uri: str | None, note: Callable[[str], None]
+    ) -> None:
+        self.record, self.manifest, self.uri, self.note = record, manifest, uri, note
+        self.closing = threading.Event()
+        self.mirror: Mirror | None = None
+        self.failure = ""
+
+    def follow(self) -> None:
+        while not self.closing.is_set():
+            was_failing = self.failure
+            self._attempt(last=False)
+            if self.failure and not was_failing:
+                self.note(
+                    f"MLflow can't be reached ({self.failure}); the study goes on, and will catch it up"
+                )
+            self.closing.wait(EVERY_SECONDS)
+        self._attempt(last=True)
+
+    def attach(self, files: list[Path]) -> None:
+        try:
+            if self.mirror:
+                self.mirror.attach(files)
+        except Exception as error:
+            self.note(f"The report could not be stored in MLflow ({_brief(error)})")
+
+    def _attempt(self, last: bool) -> None:
+        try:
+            from archlab.backends.mlflow.mirror import Mirror
+
+            self.mirror = self.mirror or Mirror(
+                self.record.folder, self.manifest, self.uri, self.record.trials
+            )
+            self.mirror.send(self.record.trials)
+            if last:
+                self.mirror.summarise(Results(self.record, self.manifest))
+            self.failure = ""
+        except Exception as error:  # whatever went wrong, the next attempt starts from what the store holds
+            self.mirror = None
+            self.failure = _brief(error)
+
+
+def _brief(error: Exception) -> str:
+    return redact(f"{type(error).__name__}: {error}".splitlines()[0])[:200]

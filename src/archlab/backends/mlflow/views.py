@@ -1,0 +1,74 @@
+"""The saved view that `archlab ui` opens on."""
+
+import json
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from archlab.config import catalog
+from archlab.files import write_atomically
+from archlab.studies.storage.manifest import Manifest
+
+KEY = "archlab"
+LOCAL_SERVER = "http://127.0.0.1:5000"
+LABEL_LENGTH = 10
+_IDS = "mlflow.json"
+
+
+def tags(manifest: Manifest, knobs: list[str]) -> dict[str, str]:
+    """Experiment tags that make MLflow show this study as classic training, with its charts."""
+    view: dict[str, Any] = json.loads((catalog.ROOT / "dashboards" / "mlflow-view.json").read_bytes())
+    scatter, parallel, curves = view["compareRunCharts"]
+    size, final = f"log10_{manifest.size_objective or 'params'}", final_key(manifest.metric)
+    scatter["xaxis"]["key"], scatter["yaxis"]["key"] = size, final
+    parallel |= {"selectedParams": knobs, "selectedMetrics": [size, final]}
+    curve = "val_error" if manifest.metric == "val_error" else "batch_error"
+    curves |= {"metricKey": curve, "selectedMetricKeys": [curve]}
+    view["searchFilter"] = own_runs(manifest)
+    return {
+        "mlflow.experimentKind": "custom_model_development",
+        f"mlflow.sharedViewState.{KEY}": json.dumps(view),
+    }
+
+
+def own_runs(manifest: Manifest) -> str:
+    """An experiment may also hold the runs of an earlier study with the same name."""
+    return f"tags.`archlab.study` = '{manifest.id}'"
+
+
+def chartable(trials: list[dict[str, Any]]) -> list[str]:
+    """The knobs that tell these trials apart, and that MLflow's parallel coordinates draw truthfully.
+
+    It leaves out a run that lacks one, and merges words that start alike.
+    """
+    shared = [knob for knob in (trials[0] if trials else ()) if all(knob in knobs for knobs in trials)]
+    values = {knob: {knobs[knob] for knobs in trials} for knob in shared}
+    labels = {knob: {v[:LABEL_LENGTH] if isinstance(v, str) else v for v in values[knob]} for knob in shared}
+    return [knob for knob in shared if len(labels[knob]) == len(values[knob]) > 1]
+
+
+def final_key(metric: str) -> str:
+    """Only fully trained runs set this metric, so that a pruned run's last error is never read as a result."""
+    return f"final_{metric}" if metric == "val_error" else metric
+
+
+def charts(server: str, experiment: str) -> str:
+    query = f"workflowType=machine_learning&compareRunsMode=CHART&viewStateShareKey={KEY}"
+    return f"{server}/#/experiments/{experiment}/runs?{query}"
+
+
+def remember(folder: Path, experiment: str, compared: list[str]) -> None:
+    """Keep the ids that a report needs for its links."""
+    write_atomically(folder / _IDS, json.dumps({"experiment": experiment, "compared": compared}))
+
+
+def links(folder: Path, server: str) -> dict[str, str]:
+    """To the study's charts, and to the page that compares its front or its arms."""
+    if not (folder / _IDS).exists():
+        return {}
+    ids = json.loads((folder / _IDS).read_bytes())
+    query = urlencode(
+        {"runs": json.dumps(ids["compared"]), "experiments": json.dumps([ids["experiment"]])}, quote_via=quote
+    )
+    compare = {"compare": f"{server}/#/compare-runs?{query}"} if len(ids["compared"]) > 1 else {}
+    return {"charts": charts(server, ids["experiment"])} | compare

@@ -1,0 +1,1 @@
+"""A runner, which hands jobs to an executor."""

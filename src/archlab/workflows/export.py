@@ -1,0 +1,166 @@
+"""Writes a trial as safetensors, ONNX and an MLflow model."""
+
+import json
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from safetensors.torch import load_file, save
+
+from archlab import data, nets
+from archlab.errors import InputError, StudyError
+from archlab.exports import model as models
+from archlab.exports import onnx_file
+from archlab.exports.module import NETWORK, NORMALIZE, Pipeline
+from archlab.files import write_errors_explained
+from archlab.search_space.candidates import model_knobs
+from archlab.studies.definition import resuming
+from archlab.studies.results import Results
+from archlab.studies.storage.artifacts import weights_path
+from archlab.studies.storage.manifest import Manifest
+from archlab.studies.storage.record import Trial
+from archlab.trainers import normalize
+from archlab.workflows import retrain as retraining
+from archlab.workflows.run import View
+
+
+@write_errors_explained()
+def export(results: Results, number: int, out: Path, retrain: bool, address: str | None, view: View) -> None:
+    trials, manifest = results.record.trials, results.manifest
+    if not 0 <= number < len(trials):
+        raise InputError(f"there is no trial {number}; this study has 0 to {len(trials) - 1}", "trial")
+    if out.exists() and (out.is_file() or any(out.iterdir())):
+        if not _holds(out, _id(manifest, trials[number])):
+            raise InputError(f"{out} already exists and holds something else; choose another `out`")
+        view.note(f"{out} holds this trial already, and is left as it is; remove it to export again")
+        return
+    base = manifest.base_for(results.folder)
+    family = _family(manifest, trials[number], base)
+    out = out.resolve()
+    out.parent.mkdir(parents=True, exist_ok=True)
+    run, weights = _trained(results, trials[number], retrain, address, view)
+    network = family.parse(model_knobs(run.knobs))
+    task = nets.Task(tuple(manifest.data["shape"]), len(manifest.data["classes"]))
+    kind = manifest.training(run.knobs)["normalize"]
+    tensors = {NETWORK + name: tensor for name, tensor in load_file(weights).items()}
+    tensors |= {
+        NORMALIZE + k: v.contiguous()
+        for k, v in vars(_normalizer(manifest, kind, base)).items()
+        if v is not None
+    }
+    description = _description(manifest, trials[number], run, network, kind)
+    with tempfile.TemporaryDirectory(prefix=".", dir=out.parent) as scratch:
+        folder = Path(scratch) / "export"
+        folder.mkdir()
+        (folder / models.WEIGHTS).write_bytes(save(tensors, {"archlab": json.dumps(description)}))
+        (folder / "model.json").write_text(
+            json.dumps(description, indent=1, ensure_ascii=False) + "\n", "utf-8"
+        )
+        if problem := onnx_file.write(
+            Pipeline(network, task, tensors), manifest, description, folder / models.ONNX
+        ):
+            view.note(f"There is no ONNX file: {problem}")
+        if problem and family.code_digest:
+            view.note("There is no MLflow model either, since that of your own family runs the ONNX file")
+        else:
+            from archlab.backends.mlflow import model
+
+            model.save(
+                folder,
+                Path(scratch) / "mlflow",
+                ["onnxruntime"] if family.code_digest else ["torch", "torchvision"],
+            )
+            shutil.move(Path(scratch) / "mlflow", folder)
+        out.mkdir(exist_ok=True)
+        for path in list(folder.iterdir()):
+            shutil.move(path, out)
+
+
+def _id(manifest: Manifest, trial: Trial) -> str:
+    """A copy of a study that went its own way has other trials under the same numbers."""
+    return f"{manifest.id}-{trial.number}-{trial.started}"
+
+
+def _holds(out: Path, identifier: str) -> bool:
+    """Whether a folder is an earlier export of this very trial."""
+    try:
+        return models.read_description(out / models.WEIGHTS)["id"] == identifier
+    except InputError:
+        return False
+
+
+def _trained(
+    results: Results, trial: Trial, retrain: bool, address: str | None, view: View
+) -> tuple[Trial, Path]:
+    """The run whose weights are exported, and their file."""
+    if trial.state == "complete" and (weights := weights_path(results.folder, trial.number)).exists():
+        return trial, weights
+    [earlier] = retraining.found(results.folder, [(trial, trial.seed)])
+    if not retrain and not (earlier and earlier.state == "complete"):
+        why = (
+            "is off the front, so its weights were dropped"
+            if trial.state == "complete"
+            else f"is {trial.state}"
+        )
+        raise InputError(f"trial {trial.number} {why}; add --retrain to train it again")
+    [run] = retraining.retrain(results.folder, [(trial, trial.seed)], address, view)
+    if run.state != "complete":
+        raise StudyError(
+            f"trial {trial.number} diverged when it was trained again, so there is nothing to export"
+        )
+    return run, weights_path(results.folder / retraining.FOLDER, run.number)
+
+
+def _family(manifest: Manifest, run: Trial, base: Path) -> type[nets.Network]:
+    stored = manifest.resolved["families"][run.knobs["family"]]
+    family = nets.family(stored["reference"], base)
+    if family.code_digest != stored["code"]:
+        raise InputError(
+            f"the code of {family.family} has changed since it was trained; put it back to export"
+        )
+    return family
+
+
+def _normalizer(manifest: Manifest, kind: str, base: Path) -> normalize.Normalize:
+    """The manifest has each channel's statistics. Those of each pixel need the data again."""
+    facts = manifest.data
+    if kind in normalize.BY_CHANNEL:
+        return normalize.by_channel(kind, facts["mean"], facts["std"], width=facts["cached_shape"][2])
+    dataset = data.prepare(
+        data.DataSpec.parse(manifest.resolved["data"] | manifest.written["data"]).anchored(base)
+    )
+    resuming.check_data(dataset, manifest)
+    return normalize.fit(kind, dataset)
+
+
+def _description(
+    manifest: Manifest, trial: Trial, run: Trial, network: nets.Network, kind: str
+) -> dict[str, Any]:
+    channels, height, width = manifest.data["cached_shape"]
+    return {
+        "format": models.FORMAT,
+        "study": manifest.name,
+        "trial": trial.number,
+        "id": _id(manifest, trial),
+        "model": run.model,
+        "family": network.family,
+        "own_family": network.code_digest,
+        "knobs": model_knobs(run.knobs),
+        "params": run.params,
+        "macs": run.macs,
+        "input": manifest.data["shape"],
+        "classes": manifest.data["classes"],
+        "preprocessing": {
+            "fit_to": manifest.data["cached_shape"],
+            "outside_the_model": (
+                f"turn upright by EXIF, lay over white, convert to {'RGB' if channels == 3 else 'grey'}, and apply "
+                f"Pillow's ImageOps.fit(image, ({width}, {height}), BICUBIC); stack as N x H x W x C of uint8"
+            ),
+            "normalize": kind,
+        },
+        "val_error": run.last("val_error") if "val_error" in run.curve else None,
+        "test_error": run.result.get("test_error"),
+        "class_errors": run.result.get("class_errors"),
+        "data_fingerprint": manifest.data["fingerprint"],
+    }
