@@ -1,15 +1,16 @@
 import os
 import shutil
-from contextlib import chdir, nullcontext
+from contextlib import chdir
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
 
 import archlab.backends.mlflow  # turns off telemetry ahead of any test's own import
-import archlab.backends.ray  # noqa: F401
-from archlab.trainers import devices
+import archlab.backends.ray
+from archlab import api
+from archlab.studies.execution.executor import in_process
+from tests.helpers import Simulation, Studies
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -46,27 +47,24 @@ def runs(tmp_path, empty_store) -> Path:
 
 
 @pytest.fixture
-def inline(monkeypatch):
-    """Trains in this process, one trial at a time, and skips the report: all of a study but Ray."""
-    from tests.helpers import run_inline
-
-    monkeypatch.setattr(
-        "archlab.backends.ray.executor.connect",
-        lambda *_: nullcontext(SimpleNamespace(run=run_inline, devices=[devices.cpu()])),
-    )
-    monkeypatch.setattr("archlab.dashboards.report.files.write", lambda results: [])
+def inline():
+    """Its `run` trains in this process, and writes no report."""
+    return Studies(in_process)
 
 
 @pytest.fixture
-def simulated(inline, monkeypatch):
-    """As `inline`, with made-up errors in place of training. Set `.error` to choose them."""
-    from tests.helpers import Simulation
+def no_ray(monkeypatch):
+    """For the manual's examples, which call `archlab.run` themselves."""
+    monkeypatch.setattr(
+        archlab, "run", lambda *args, **options: api.run(*args, **options | {"in_process": True})
+    )
 
+
+@pytest.fixture
+def simulated(monkeypatch):
+    """As `inline`, with made-up errors in place of training. Set `.error` to choose them."""
     simulation = Simulation()
     monkeypatch.setattr("archlab.trainers.timing.latency_ms", simulation.latency)
-    monkeypatch.setattr(
-        "archlab.studies.execution.job.Job.run", lambda job, *rest: simulation.run(job, *rest)
-    )
     return simulation
 
 

@@ -7,14 +7,20 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import nullcontext
+from types import SimpleNamespace
 
 import psutil
 
-from archlab.nets import Task
+from archlab import api
+from archlab.nets import Dims
 from archlab.studies.execution.job import Report
 from archlab.studies.storage.record import Record
+from archlab.trainers.devices import Device
+from archlab.workflows.launching import locate
+from archlab.workflows.run import run
 
-DIGITS = Task((1, 8, 8), 10)
+DIGITS = Dims((1, 8, 8), 10)
 TINY = {
     "data": {"source": "digits", "train_size": 128, "val_size": 200},
     "trainer": {"epochs": 3, "batch_size": 32},
@@ -35,27 +41,41 @@ def ablation(**design):
     }
 
 
-def run_inline(conductor, dataset, interrupted):
-    while job := conductor.next_job(slots=1, threads=1):
-        for report in job.run(dataset, conductor.shelf, "cpu"):
-            if not conductor.on_report(job.trial, report, max_share=4):
-                break
+class Studies:
+    """Runs studies as `archlab.run` does, on another executor."""
+
+    def __init__(self, connect):
+        self.connect = connect
+
+    def run(self, study, dir=None, set=(), small=False, quiet=False):
+        with api._view(quiet) as view:
+            return run(*locate(study, dir, set, small), self.connect, view, lambda _: [], "a test")
 
 
-class Simulation:
+class Simulation(Studies):
+    """An executor that trains nothing."""
+
     def __init__(self):
+        super().__init__(lambda *_: nullcontext(SimpleNamespace(hardware=self.hardware, run=self.execute)))
+        self.hardware = [Device("CPU", ("fp32",))]
         self.started = []
         self.epochs = 0
+
+    def execute(self, runner):
+        while job := runner.next_job(slots=1, threads=1):
+            for report in self.reports(job, runner):
+                if not runner.on_report(job.trial, report, max_share=4):
+                    break
 
     def error(self, job, epoch):
         """Falls with size and epochs, with noise that depends on the network and the seed."""
         noise = random.Random(f"{job.network.name} {job.seed} {job.recipe.lr}").lognormvariate(0, 0.3)
         return min(90, 400 * noise / math.log(job.network.size(DIGITS).params) ** 1.5 * (1 + 1 / epoch))
 
-    def latency(self, network, task, *setting):
-        return network.size(task).convs / 10 + network.size(task).macs / 1e7
+    def latency(self, network, dims, *setting):
+        return network.size(dims).convs / 10 + network.size(dims).macs / 1e7
 
-    def run(self, job, dataset, storage, device):
+    def reports(self, job, runner):
         self.started.append(job.trial)
         for epoch in range(1, job.recipe.epochs + 1):
             error = self.error(job, epoch)
@@ -64,13 +84,13 @@ class Simulation:
                 yield error
                 return
             metrics = {"train_loss": error / 40, "batch_error": error, "seconds": 1.0}
-            metrics |= {"val_error": error} if len(dataset.val) else {}
+            metrics |= {"val_error": error} if len(runner.dataset.val) else {}
             if math.isnan(error):
                 yield Report("diverged", epoch, metrics)
             elif epoch < job.recipe.epochs:
                 yield Report("running", epoch, metrics)
             else:
-                storage.save_weights(job.trial, b"weights")
+                runner.artifacts.save_weights(job.trial, b"weights")
                 yield Report("complete", epoch, metrics, {"test_error": error + 1})
 
 

@@ -37,7 +37,7 @@ def editor():
     return jsonschema.Draft202012Validator(archlab.study_schema())
 
 
-def test_the_first_study(inline, runs, monkeypatch, capsys):
+def test_the_first_study(no_ray, runs, monkeypatch, capsys):
     monkeypatch.chdir(runs.parent)
     for language, text, file in blocks(ROOT / "docs/first-study.md", "yaml", "sh", "python"):
         if language == "yaml":
@@ -51,7 +51,7 @@ def test_the_first_study(inline, runs, monkeypatch, capsys):
 
 
 @pytest.mark.parametrize("page", ["studies.md", "data.md", "models.md"])
-def test_python_examples(page, simulated, runs, monkeypatch):
+def test_python_examples(page, no_ray, runs, monkeypatch):
     monkeypatch.chdir(runs.parent)
     [(_, text, _)] = blocks(ROOT / "docs" / page, "python")
     exec(text, names := {})

@@ -6,8 +6,9 @@ import pandas as pd
 from optuna.trial import TrialState
 
 from archlab.studies.schedules.search.designs import Design, epoch_work, reuse
-from archlab.studies.schedules.search.optuna_study import Trials
-from archlab.studies.schedules.search.sampler import FrontPruner, FrontSampler
+from archlab.studies.schedules.search.optuna_study import OptunaStudy
+from archlab.studies.schedules.search.pruner import FrontPruner
+from archlab.studies.schedules.search.sampler import FrontSampler
 from benchmarks.search.table import Table
 
 
@@ -24,8 +25,8 @@ class Archlab:
         self.nets = {design: net for net, design in enumerate(self.designs)}
         self.seen: dict[int, int] = {}  # the steps of each network that has been started
         sampler = FrontSampler(self.designs, seed)
-        sampler.offer(self.designs)
-        self.trials = Trials(sampler, FrontPruner(sampler))
+        sampler.add(self.designs)
+        self.trials = OptunaStudy(sampler, FrontPruner(sampler))
 
     def start(self) -> tuple[int, int] | None:
         if (design := self.trials.ask()) is None:

@@ -2,7 +2,6 @@
 
 import statistics
 import time
-from functools import partial
 from typing import Any
 from unittest.mock import patch
 
@@ -40,13 +39,15 @@ def choices() -> None:
     """How long the default search takes to choose a trial, and keeps running ones waiting, after 1,000 trials."""
     from archlab.studies.schedules.search.schedule import Search
 
-    times: dict[str, list[float]] = {"_choose": [], "propose": [], "should_stop": []}
+    times: dict[str, list[float]] = {"_choose": [], "next_trial": [], "should_stop": []}
 
     def timed(name: str, method: Any) -> Any:
         def call(search: Search, *arguments: Any) -> Any:
             start, result = time.perf_counter(), method(search, *arguments)
             late = len(search.record.trials) >= 1000
-            if late and (name != "propose" or any(not trial.ended for trial in search.record.trials[-200:])):
+            if late and (
+                name != "next_trial" or any(not trial.ended for trial in search.record.trials[-200:])
+            ):
                 times[name].append(1000 * (time.perf_counter() - start))
             return result
 
@@ -65,18 +66,22 @@ def choices() -> None:
 def workers(count: int) -> None:
     """How busy real workers are kept, at the rate of reports that 256 would send at 10 s an epoch and beyond."""
     from archlab.backends.ray import connection
-    from archlab.studies.execution import resources as capacity
+    from archlab.studies.execution import resources
 
     header("workers", "s an epoch", "as many as, at 10 s", "busy", "reports a second")
     for equivalent in (256, 1024):
         sleep, trials = EPOCH_SECONDS * count / equivalent, []
         with (
-            patch.object(connection.ray, "init", partial(connection.ray.init, num_cpus=count)),
-            patch.object(capacity, "WORKER_BYTES", 1),
+            patch.object(
+                connection.ray,
+                "init",
+                lambda real=connection.ray.init, **options: real(**options | {"num_cpus": count}),
+            ),
+            patch.object(resources, "WORKER_BYTES", 1),
         ):
             trivial.run(count * equivalent // 64, 10, trials.append, "none", sleep)
         # From when the last worker has started to when the last trial does.
         start = sorted(trial.curve["time"][0] for trial in trials if trial.number < count)[-1]
-        end = max(trial.started for trial in trials)
+        end = max(trial.time for trial in trials)
         rate = sum(start < at <= end for trial in trials for at in trial.curve["time"]) / (end - start)
         row(count, sleep, equivalent, f"{rate * sleep / count:.0%}", f"{rate:.0f}")

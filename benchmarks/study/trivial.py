@@ -68,9 +68,13 @@ def run(
 
 
 def launch(study: dict[str, Any], runs: Path, ended: Callable[[Any], None], sleep: float = 0) -> None:
-    from archlab.studies.definition import study_file as reading
-    from archlab.workflows import run as launch
+    from archlab.workflows import launching, run
 
-    written = reading.read(study)
     with patch("archlab.studies.execution.runner.Job", partial(TrivialJob, sleep=sleep)):
-        launch.launch(written, written.home(runs), None, "benchmark", _View(ended), lambda _: [])
+        run.run(
+            *launching.locate(study, runs),
+            launching.executor(None, False),
+            _View(ended),
+            lambda _: [],
+            "benchmark",
+        )

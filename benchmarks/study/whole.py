@@ -97,8 +97,8 @@ def _search(source: str, recipe: str, epochs: int, seconds: float, search: Any, 
 
 def _areas(source: str, searches: dict[str, list[Finished]]) -> dict[str, list[list[tuple[float, float]]]]:
     """Each search's hypervolume over time: up to the space's largest net, and the baselines' 90th percentile."""
-    task = nets.Task(*data.peek(data.DataSpec.parse(_data(source)).anchored(Path())))
-    largest = nets.named("wrn", {"depth": DEPTHS[-1], "k": WIDTHS[1]}).size(task).params
+    dims = nets.Dims(*data.peek(data.DataSpec.parse(_data(source)).anchored(Path())))
+    largest = nets.named("wrn", {"depth": DEPTHS[-1], "k": WIDTHS[1]}).size(dims).params
     errors = [error for way in list(WAYS)[:2] for run in searches[way] for _, _, error in run]
     worst = statistics.quantiles(errors, n=10)[-1]
 

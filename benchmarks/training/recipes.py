@@ -73,7 +73,7 @@ def _ours(source: str, images: int, name: str, knobs: Any, settings: Any, seed: 
     for _ in range(recipe.epochs):
         list(training.epoch())
     seconds = time.process_time() - start
-    return training.evaluate(dataset.val).top1, seconds
+    return training.evaluate(dataset.val).metrics["error"], seconds
 
 
 def _experts(source: str, images: int, name: str, settings: Any, seed: int) -> Outcome:
@@ -188,8 +188,8 @@ def ranking(sources: list[str], keep: Path | None) -> None:
     with _pool(sources) as pool:
         for source in sources:
             dataset, defaults = _dataset(source), {name: {} for name in nets.FAMILIES}
-            task = nets.Task(dataset.shape, len(dataset.classes))
-            resolver = Resolver(task, nets.FAMILIES, defaults, {"": Recipe()}, "")
+            dims = nets.Dims(dataset.shape, len(dataset.classes))
+            resolver = Resolver(dims, nets.FAMILIES, defaults, {"": Recipe()}, "")
             ranked = [match(resolver, knobs, knob, "params", RANKED_PARAMS) for knobs, knob in RANKED]
             models = [(source, IMAGES, net.network.family, net.network.knobs()) for net in ranked]
             found = Runs(pool, keep).each(

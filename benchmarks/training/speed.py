@@ -13,12 +13,12 @@ from torch import nn
 
 from archlab import nets
 from archlab.trainers import Recipe, devices, process
+from archlab.trainers.dataset import noise
 from archlab.trainers.loop import Training
-from archlab.trainers.source import noise
 from benchmarks.measuring import header, isolated, row
 from benchmarks.training import expert, plain
 
-CIFAR = nets.Task((3, 32, 32), 10)
+CIFAR = nets.Dims((3, 32, 32), 10)
 MODELS = {  # each with its batch
     "wrn-28-10": (partial(plain.wrn, 28, 10), 32),
     "wrn-16-4": (partial(plain.wrn, 16, 4), 128),

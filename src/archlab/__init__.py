@@ -1,5 +1,7 @@
 """Architecture search and ablation of residual CNNs."""
 
+import sys
+
 from archlab.api import (
     audit,
     describe,
@@ -17,7 +19,6 @@ from archlab.api import (
     study_schema,
     ui,
 )
-from archlab.dashboards.terminal import notebook
 from archlab.errors import InputError, StudyError
 
 __all__ = [
@@ -40,4 +41,7 @@ __all__ = [
     "ui",
 ]
 
-notebook.register()
+if "IPython" in sys.modules:
+    from archlab.dashboards.terminal import notebook
+
+    notebook.register()

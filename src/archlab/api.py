@@ -11,56 +11,49 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from archlab.errors import InputError, StudyError, redact
+from archlab.errors import InputError, redact
 
 if TYPE_CHECKING:
     from archlab.dashboards.terminal.live import LiveView
     from archlab.exports.model import Model
-    from archlab.studies.definition.study_file import Overrides, Source
+    from archlab.studies.definition.plan import Plan
+    from archlab.studies.definition.study_file import Overrides, StudySource
+    from archlab.studies.picking import Pick
     from archlab.studies.results import Results
-    from archlab.workflows.pick import Pick
-    from archlab.workflows.plan import Plan
 
 Folder = str | os.PathLike[str]  # `Results` stand for theirs
 
 
 def run(
-    study: Source,
+    study: StudySource,
     *,
     dir: str | Path | None = None,
     set: Overrides = (),
     small: bool = False,
     address: str | None = None,
+    in_process: bool = False,
     quiet: bool = False,
 ) -> Results:
     """Run, resume or extend a study, and write its report.
 
     `study` is a file, a ready-made name, a study's folder or a dict. `set` maps dotted keys to values.
-    The study's folder is made in `dir`, by default `runs`.
+    The study's folder is made in `dir`, by default `runs`. With `in_process`, trials run here, with no Ray.
     """
-    from archlab.studies.definition import study_file as reading
-    from archlab.workflows import run as launch
+    from archlab.workflows import launching, report, run
 
-    written = reading.read(study, set, small)
-    folder = written.home(dir)
-    command = _command(study, dir, set, small, address)
-    with _view(quiet) as view:
+    file, folder = launching.locate(study, dir, set, small)
+    connect = launching.executor(address, in_process)
+    command = _command(study, dir, set, small, address) + " --in-process" * in_process
+    with _view(quiet, panel=not in_process) as view:  # a panel would draw over a debugger
         try:
-            launch.launch(written, folder, address, command, view, _publish)
+            return run.run(file, folder, connect, view, report.publish, command)
         except KeyboardInterrupt:
             view.note(f"Interrupted. Finished trials are kept; to resume, run again: {command}")
             raise
-    results = load(folder)
-    if not any(trial.state == "complete" and not trial.tunes for trial in results.record.trials):
-        causes = (trial.result.get("error", trial.state) for trial in results.record.trials)
-        raise StudyError(
-            f"no trial finished ({'; '.join(dict.fromkeys(causes))[:500]}); see {results.report}"
-        )
-    return results
 
 
 def plan(
-    study: Source,
+    study: StudySource,
     *,
     dir: str | Path | None = None,
     set: Overrides = (),
@@ -68,11 +61,9 @@ def plan(
     time: bool = False,
 ) -> Plan:
     """Check a study and list what `run` would train. With `time`, estimate how long that takes here."""
-    from archlab.studies.definition import study_file as reading
-    from archlab.workflows import plan as planning
+    from archlab.workflows import launching, plan
 
-    written = reading.read(study, set, small)
-    return planning.plan(written, written.home(dir), time)
+    return plan.plan(*launching.locate(study, dir, set, small), time)
 
 
 def describe(
@@ -85,9 +76,9 @@ def describe(
     **knobs: Any,
 ) -> dict[str, Any]:
     """The stages and exact size of a family or a published model, by default on the data it was made for."""
-    from archlab.workflows import describe as describing
+    from archlab.workflows import describe
 
-    return describing.describe(model, knobs, classes, input, time)
+    return describe.describe(model, knobs, classes, input, time)
 
 
 def load(folder: Folder) -> Results:
@@ -99,13 +90,9 @@ def load(folder: Folder) -> Results:
 
 def status(folder: Folder) -> Results:
     """As `load`, after closing any trials that a killed driver left open."""
-    from archlab.workflows.report import mend
+    from archlab.workflows import report
 
-    results = load(folder)
-    if any(trial.state == "running" for trial in results.record.trials):
-        mend(Path(folder), _note)
-        return load(folder)
-    return results
+    return report.status(Path(folder), _note)
 
 
 def report(*folders: Folder, out: str | Path | None = None) -> Path:
@@ -113,18 +100,9 @@ def report(*folders: Folder, out: str | Path | None = None) -> Path:
 
     Of several studies, also write one page that compares them, by default beside the first. Returns the page.
     """
-    from archlab.dashboards.report import files as report
-    from archlab.workflows.report import mend
+    from archlab.workflows import report
 
-    studies = list(dict.fromkeys(Path(folder) for folder in folders))
-    for folder in studies:
-        if out is None or os.access(folder, os.W_OK):
-            mend(folder, _note, _publish)
-    if len(studies) == 1 and out is None:
-        return studies[0] / report.PAGE
-    return report.compare(
-        list(map(load, studies)), Path(out or studies[0].resolve().parent / "comparison.html")
-    )
+    return report.report(list(dict.fromkeys(map(Path, folders))), out, _note)
 
 
 def pick(
@@ -141,14 +119,16 @@ def pick(
     Or else the smallest whose error is at most `max_error` percent. With `confirm`, that claim is
     tested by retraining on fresh seeds, and on the test images.
     """
-    from archlab.workflows import pick as picking
+    from archlab.studies import picking
 
     results = load(folder)
     choice = picking.pick(results, within, max_error)
     if not confirm:
         return choice
+    from archlab.workflows.pick import confirmed
+
     with _view() as view:
-        return picking.confirmed(results, choice, seeds, address, view)
+        return confirmed(results, choice, seeds, address, view)
 
 
 def export(
@@ -160,8 +140,8 @@ def export(
     address: str | None = None,
 ) -> Path:
     """Write a trial's model as safetensors, ONNX and an MLflow model. `retrain` makes dropped weights again."""
-    from archlab.workflows import export as writing
-    from archlab.workflows.pick import Pick
+    from archlab.studies.picking import Pick
+    from archlab.workflows import export
 
     results = load(folder)
     if isinstance(trial, Pick) and Path(trial.folder).resolve() != results.folder.resolve():
@@ -169,7 +149,7 @@ def export(
     number = trial.trial if isinstance(trial, Pick) else int(trial)
     destination = Path(out or results.folder / "exports" / f"trial-{number}")
     with _view() as view:
-        writing.export(results, number, destination, retrain, address, view)
+        export.export(results, number, destination, retrain, address, view)
     return destination
 
 
@@ -183,7 +163,7 @@ def load_model(path: str | Path, family: str | Callable[..., Any] | None = None)
 @contextmanager
 def ui(runs: Folder = "runs", port: int | None = None) -> Iterator[dict[str, str]]:
     """Serve MLflow's UI on loopback while the block runs. Yields each study's link, the latest first."""
-    from archlab.backends.mlflow.server import serving
+    from archlab.workflows.ui import serving
 
     with serving(Path(runs), port, _note) as links:
         yield links
@@ -198,18 +178,18 @@ def audit(source: str | Path, *, root: str | Path | None = None) -> dict[str, An
 
 def init(source: str | Path = "digits", file: str | Path = "study.yaml", *, ablation: bool = False) -> Path:
     """Write a commented study for a data set, sized to fit it."""
-    from archlab.workflows import init as starter
+    from archlab.workflows import init
 
     if Path(file).exists():
         raise InputError(f"{file} already exists; name another file with --out")
-    return starter.write(source, Path(file), ablation)
+    return init.write(source, Path(file), ablation)
 
 
 def doctor(*, address: str | None = None) -> dict[str, Any]:
     """Check that this machine, or each node of the cluster at `address`, trains correctly. Gives `ok` and `checks`."""
-    from archlab.workflows import doctor as doctoring
+    from archlab.workflows import doctor
 
-    return doctoring.doctor(address)
+    return doctor.doctor(address)
 
 
 def study_schema() -> dict[str, Any]:
@@ -237,20 +217,16 @@ def ready_made() -> dict[str, dict[str, str]]:
     }
 
 
-def _publish(results: Results) -> list[Path]:
-    from archlab.dashboards.report import files as report
-
-    return report.write(results)
-
-
-def _view(quiet: bool = False) -> LiveView:
+def _view(quiet: bool = False, panel: bool = True) -> LiveView:
     from archlab.dashboards.terminal.live import LiveView
     from archlab.dashboards.terminal.printing import console
 
-    return LiveView(console(stderr=True, quiet=quiet))
+    return LiveView(console(stderr=True, quiet=quiet), panel)
 
 
-def _command(study: Source, dir: str | Path | None, set: Overrides, small: bool, address: str | None) -> str:
+def _command(
+    study: StudySource, dir: str | Path | None, set: Overrides, small: bool, address: str | None
+) -> str:
     """The command that repeats this call."""
     if isinstance(study, Mapping):
         return "archlab.run(...), from Python"

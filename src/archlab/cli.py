@@ -40,9 +40,12 @@ def run(
     set: Set = None,
     small: Small = False,
     address: Address = None,
+    in_process: Annotated[
+        bool, Option("--in-process", help="Train here, with no Ray, as for a debugger.")
+    ] = False,
 ) -> None:
     """Run, resume or extend a study, and write its report."""
-    results = archlab.run(study, dir=dir, set=set or (), small=small, address=address)
+    results = archlab.run(study, dir=dir, set=set or (), small=small, address=address, in_process=in_process)
     printing.results(results)
     if not results.manifest.arms:
         printing.next_step("Next", "pick", results.folder)

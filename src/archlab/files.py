@@ -10,6 +10,7 @@ from pathlib import Path
 from archlab.errors import InputError, StudyError
 
 PARTIAL = ".partial"
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:
@@ -31,7 +32,7 @@ def write_errors_explained() -> Iterator[None]:
     except OSError as error:
         if error.errno in (errno.EACCES, errno.EROFS, errno.EEXIST, errno.ENOTDIR) and error.filename:
             raise InputError(f"{error.filename} can't be used: {error.strerror}") from None
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if error.errno not in DISK_FULL:
             raise
         raise StudyError(
             f"the disk is full ({error.strerror}), so the study has stopped. No finished trial is lost: "

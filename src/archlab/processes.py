@@ -1,5 +1,6 @@
 """Work that would change its caller's process, by its seeds, threads or allocator, or that may crash it."""
 
+from importlib import import_module
 from pkgutil import resolve_name
 from typing import Any
 
@@ -14,3 +15,8 @@ def in_new_process(function: str, *arguments: Any) -> Any:
 
 def _call(function: str, *arguments: Any) -> Any:
     return resolve_name(function)(*arguments)
+
+
+def lazy_import(name: str) -> Any:
+    """A module that is loaded when it is first used."""
+    return type("Lazy", (), {"__getattr__": lambda _, member: getattr(import_module(name), member)})()

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import archlab
-from archlab.dashboards.report.files import write  # the real one: fixtures replace the module's attribute
 from archlab.studies.execution.job import Report
+from archlab.workflows.report import publish as write
 from tests.helpers import ablation, search
 
 MARKUP = "</script><img src=x onerror=alert(1)>"
@@ -55,7 +55,7 @@ def test_a_search(simulated, runs, tmp_path, opened):
     )
     images = np.random.default_rng(0).integers(0, 255, (3000, 8, 8), dtype=np.uint8)
     np.savez(tmp_path / "data.npz", x=images, y=np.array([MARKUP, "b"])[np.arange(3000) % 2])
-    results = archlab.run(
+    results = simulated.run(
         search(50, SPACE, name=MARKUP, data=tmp_path / "data.npz", trainer={"epochs": 6}), dir=runs
     )
     write(results)
@@ -88,7 +88,7 @@ def test_a_search(simulated, runs, tmp_path, opened):
 
 
 def test_one_trial_and_none(simulated, runs, opened):
-    results = archlab.run(search(1), dir=runs)
+    results = simulated.run(search(1), dir=runs)
     write(results)
     assert opened(results.report).locator(".sortable tbody tr").count() == 1
     (results.folder / "record.jsonl").write_text("")
@@ -104,7 +104,7 @@ def test_an_ablation_whole_and_half_done(inline, runs, opened):
         seeds=2,
         margin=1,
     )
-    results = archlab.run(study | {"diagnostics": True}, dir=runs)
+    results = inline.run(study | {"diagnostics": True}, dir=runs)
     write(results)
     page = opened(results.report)
     names = [figure.get_attribute("data-name") for figure in page.locator("figure").all()]
@@ -124,8 +124,9 @@ def test_an_ablation_whole_and_half_done(inline, runs, opened):
 def test_only_studies_on_the_same_split_share_a_front(simulated, runs, opened):
     changes = [{}, {"space.0.k": [1, 2]}, {"data.seed": 1}]
     folders = [
-        archlab.run(search(4, name=f"s{n}"), dir=runs, set=change).folder for n, change in enumerate(changes)
+        simulated.run(search(4, name=f"s{n}"), dir=runs, set=change).folder
+        for n, change in enumerate(changes)
     ]
-    page = opened(archlab.report(*folders, archlab.run(ablation(), dir=runs).folder))
+    page = opened(archlab.report(*folders, simulated.run(ablation(), dir=runs).folder))
     assert page.locator("h2.major").all_inner_texts() == ["s0 and s1", "s2", "a"]
     assert set(page.locator(".sortable >> nth=0 >> tbody td:first-child").all_inner_texts()) == {"s0", "s1"}

@@ -4,9 +4,8 @@ import subprocess
 
 import pytest
 
-import archlab
-from archlab.dashboards.report.files import write  # the real one: fixtures replace the module's attribute
 from archlab.dashboards.tables import formats
+from archlab.workflows.report import publish as write
 from tests.helpers import ablation
 
 NAMES = ["a_b 50% & c", "=1+1", "[x] $y^2$ #3 {z}~", "*\\input{x} <i>|--"]
@@ -21,7 +20,7 @@ def folder(simulated, runs):
         "margin": 1,
         "published": {"baseline": 5.1, "=1+1": "@cell"},
     }
-    results = archlab.run(ablation(**design), dir=runs)
+    results = simulated.run(ablation(**design), dir=runs)
     write(results)
     return results.folder
 

@@ -1,16 +1,19 @@
 """Through the Python API, on real Ray."""
 
 import os
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 import ray
+import torch
 from torch import nn
 
 import archlab
 from archlab import nets
 from archlab.backends.ray.connection import connected
+from tests.helpers import ablation
 
 SMALLEST = {
     "wrn": {"depth": 10, "k": 0.5, "se": True, "stochastic_depth": 0.1},
@@ -74,15 +77,32 @@ def test_a_crash_and_a_dying_worker_cost_only_their_own_trials(runs, tmp_path):
                 if not images.is_meta and fault == "dies once" and not marker.exists():
                     marker.touch()
                     os._exit(1)
+                if not images.is_meta and fault == "no memory":
+                    raise RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED")
                 return super().forward(images.flatten(1))
 
         return Net(64, classes)
 
-    space = {"family": fragile, "fault": ["none", "raises", "dies once"]}
+    space = {"family": fragile, "fault": ["none", "raises", "dies once", "no memory"]}
     trials = archlab.run(
         {"data": "digits", "trainer": {"epochs": 2}, "space": space}, dir=runs
     ).trials.set_index("fault")
-    assert trials["state"].to_dict() == {"none": "complete", "raises": "failed", "dies once": "complete"}
+    assert trials["state"].to_dict() == {
+        "none": "complete",
+        "raises": "failed",
+        "dies once": "complete",
+        "no memory": "failed",
+    }
+    assert re.match("out of memory at batch size.*CUBLAS", trials.loc["no memory", "failure"])
     assert trials.loc["raises", "failure"] == "ArithmeticError: no good"
     assert trials.loc["dies once", "val_error"] == trials.loc["none", "val_error"]
     assert marker.exists()
+
+
+def test_in_this_process_a_study_has_the_same_numbers_and_leaves_the_caller_as_it_was(runs):
+    before = torch.get_rng_state(), torch.get_num_threads()
+    study = ablation(vary={"dropout": ["between"]}, seeds=2) | {"resources": {"cpus_per_trial": 1}}
+    on_ray, here = (archlab.run(study | {"name": str(x)}, dir=runs, in_process=x) for x in (False, True))
+    assert here.curves.drop(columns="seconds").equals(on_ray.curves.drop(columns="seconds"))
+    assert torch.equal(before[0], torch.get_rng_state())
+    assert before[1] == torch.get_num_threads()

@@ -15,7 +15,7 @@ PAGE = Path(__file__).parents[2] / "docs" / "own-models.md"
 
 
 @pytest.fixture
-def cell(inline, runs, monkeypatch, capsys):
+def cell(no_ray, runs, monkeypatch, capsys):
     """Runs a cell, and returns what it shows."""
     monkeypatch.chdir(runs.parent)
     monkeypatch.setenv("IPYTHONDIR", str(runs.parent / "ipython"))

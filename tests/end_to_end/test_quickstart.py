@@ -6,7 +6,7 @@ import safetensors.torch
 
 import archlab
 from archlab import data, nets
-from archlab.trainers import Recipe, checkpoint
+from archlab.trainers import checkpoint
 from archlab.trainers.loop import Training
 from tests.helpers import cli, mlflow_runs
 
@@ -51,8 +51,8 @@ def test_a_trial_is_the_same_on_a_reused_worker_as_alone(quickstart):
     results = archlab.load(quickstart.folder)
     trial, resolved = results.record.trials[results.front["trial"].max()], results.manifest.resolved
     network = nets.named(trial.knobs["family"], {k: v for k, v in trial.knobs.items() if k != "family"})
-    recipe = Recipe.parse({key: value for key, value in resolved["trainer"].items() if key != "recipe"})
-    dataset, threads = data.prepare(data.DataSpec.parse(resolved["data"])), torch.get_num_threads()
+    recipe = resolved.trainer
+    dataset, threads = data.prepare(resolved.data), torch.get_num_threads()
     torch.set_num_threads(trial.result["threads"])
     try:
         training = Training(network, recipe, dataset, trial.seed)
@@ -60,7 +60,7 @@ def test_a_trial_is_the_same_on_a_reused_worker_as_alone(quickstart):
             list(training.epoch())
     finally:
         torch.set_num_threads(threads)
-    assert training.evaluate(dataset.test).top1 == trial.result["test_error"]
+    assert training.evaluate(dataset.test).metrics["error"] == trial.result["test_error"]
     stored = safetensors.torch.load_file(quickstart.folder / "weights" / f"{trial.number}.safetensors")
     torch.testing.assert_close(stored, safetensors.torch.load(checkpoint.weights(training)), rtol=0, atol=0)
 

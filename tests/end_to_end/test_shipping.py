@@ -56,7 +56,7 @@ def error_on(predictions):
 
 
 def test_pick_export_predict_and_serve(inline, runs, photos):
-    results = archlab.run(study(photos, search={"pruner": "none", "trials": 3, "hours": 1}), dir=runs)
+    results = inline.run(study(photos, search={"pruner": "none", "trials": 3, "hours": 1}), dir=runs)
     front = results.front
     choice = archlab.pick(results.folder, within=100)
     assert (choice.chosen["trial"], choice.best["trial"], choice.verdict) == (
@@ -162,7 +162,7 @@ def test_pick_export_predict_and_serve(inline, runs, photos):
 def test_dropped_weights_are_made_again_and_an_own_family_needs_no_code(inline, runs, photos):
     family = f"{ROOT / 'examples' / 'own_family' / 'separable.py'}:separable_net"
     space = {"family": family, "width": 16, "trainer.lr": [0.1, 0.01], "trainer.normalize": "zca"}
-    results = archlab.run(study(photos, space=space), dir=runs)
+    results = inline.run(study(photos, space=space), dir=runs)
     [beaten] = results.trials[~results.trials["trial"].isin(results.front["trial"])].itertuples()
     with pytest.raises(InputError, match="weights were dropped; add --retrain"):
         archlab.export(results.folder, beaten.trial)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from archlab.nets import Task, named
+from archlab.nets import Dims, named
 
 PAPERS = [
     ("resnet-20", 10, 269_722, 40_551_040),
@@ -106,17 +106,17 @@ VARIANTS = [
 @pytest.mark.parametrize(("name", "classes", "params", "macs"), PAPERS)
 def test_published_names_have_their_exact_sizes(name, classes, params, macs):
     net = named(name)
-    task = Task(net.published_task().shape, classes)
-    size, stages = net.size(task), net.stages(task)
+    dims = Dims(net.published_dims().shape, classes)
+    size, stages = net.size(dims), net.stages(dims)
     assert (size.params, size.macs) == (params, macs)
     assert (sum(stage.params for stage in stages), sum(stage.macs for stage in stages)) == (params, macs)
-    assert named(net.name).identity(task) == net.identity(task)
+    assert named(net.name).identity(dims) == net.identity(dims)
 
 
 @pytest.mark.parametrize(("name", "knobs", "params", "macs"), VARIANTS)
 def test_knobs_reach_the_common_variants(name, knobs, params, macs):
     net = named(name, knobs)
-    size = net.size(net.published_task())
+    size = net.size(net.published_dims())
     assert (size.params, size.macs) == (params, macs)
     assert net.name != named(name).name
 
@@ -133,4 +133,4 @@ def test_knobs_reach_the_common_variants(name, knobs, params, macs):
 )
 def test_convs_are_the_real_ones(name, convs):
     net = named(name)
-    assert net.size(net.published_task()).convs == convs
+    assert net.size(net.published_dims()).convs == convs

@@ -7,9 +7,9 @@ import time
 import pytest
 
 from archlab.errors import InputError
-from archlab.nets import FAMILIES, Task, family, named
+from archlab.nets import FAMILIES, Dims, family, named
 
-TASK = Task((3, 32, 32), 10)
+DIMS = Dims((3, 32, 32), 10)
 WRN = family("wrn")
 
 
@@ -123,7 +123,7 @@ def test_every_knob_is_described_and_has_a_valid_default(cls):
     ],
 )
 def test_one_network_has_one_identity(name, one, other):
-    assert named(name, one).identity(TASK) == named(name, other).identity(TASK)
+    assert named(name, one).identity(DIMS) == named(name, other).identity(DIMS)
 
 
 def test_different_networks_have_different_identities_and_names():
@@ -136,7 +136,7 @@ def test_different_networks_have_different_identities_and_names():
     nets += [named("resnet", {"depth": 164, "block": block}) for block in ("single", "basic", "bottleneck")]
     nets += [named("resnet", {"depth": 50, "layout": layout}) for layout in ("cifar", "imagenet")]
     nets += [named("densenet-bc-40-12", {"compression": share}) for share in (0.25, 0.5, 1)]
-    assert len({net.identity(TASK) for net in nets}) == len({net.name for net in nets}) == len(nets)
+    assert len({net.identity(DIMS) for net in nets}) == len({net.name for net in nets}) == len(nets)
 
 
 @pytest.mark.parametrize(
@@ -169,14 +169,14 @@ def test_names_and_knobs_agree(name, knobs, side):
     net = named(knobs["family"], {knob: value for knob, value in knobs.items() if knob != "family"})
     assert net.name == name
     assert named(name.upper()) == net
-    assert net.published_task().shape == (3, side, side)
+    assert net.published_dims().shape == (3, side, side)
 
 
 def test_sizing_needs_no_torch():
     code = (
         "import sys; from archlab.nets import *\n"
         "for name in 'wrn-28-10 resnext-29-8x64d densenet121 resnet-1202 dpn92'.split():\n"
-        "    net = named(name); t = net.published_task(); net.size(t), net.identity(t), net.stages(t)\n"
+        "    net = named(name); t = net.published_dims(); net.size(t), net.identity(t), net.stages(t)\n"
         "assert 'torch' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
@@ -187,5 +187,5 @@ def test_a_thousand_candidates_a_second_at_any_depth(name):
     depth, start = {"wrn": 1000, "densenet": 1000}.get(name, 992), time.process_time()
     for i in range(300):
         net = family(name).parse({"depth": depth, "dropout": "after", "dropout_rate": i / 300})
-        net.size(TASK), net.identity(TASK)
+        net.size(DIMS), net.identity(DIMS)
     assert time.process_time() - start < 0.3

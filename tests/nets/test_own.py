@@ -13,10 +13,10 @@ import torch
 from torch import nn
 
 from archlab.errors import InputError
-from archlab.nets import FamilyError, Size, Task, family, named
+from archlab.nets import Dims, FamilyError, Size, family, named
 
 EXAMPLE = f"{Path(__file__).parents[2]}/examples/own_family/separable.py:separable_net"
-TASK = Task((1, 8, 8), 3)
+DIMS = Dims((1, 8, 8), 3)
 NET = """
 from __future__ import annotations
 from typing import Literal
@@ -62,15 +62,15 @@ def test_the_example_has_knobs_a_name_and_a_size():
     net = named(EXAMPLE, {"width": 8, "blocks": 1, "activation": "GELU"})
     assert net.knobs() == {"width": 8, "blocks": 1, "kernel": 3, "activation": "gelu"}
     assert net.name == "separable_net-width=8-blocks=1-activation=gelu"
-    assert net.size(TASK) == Size(params=243, macs=16 * (32 + 72 + 64) + 24, convs=3)
-    assert net.build(TASK).memory_format == torch.contiguous_format
+    assert net.size(DIMS) == Size(params=243, macs=16 * (32 + 72 + 64) + 24, convs=3)
+    assert net.build(DIMS).memory_format == torch.contiguous_format
     with pytest.raises(InputError, match="did you mean 'width'"):
         named(EXAMPLE, {"widht": 8})
 
 
 def test_a_value_error_means_that_the_combination_cant_exist():
     with pytest.raises(InputError, match="kernel must be odd") as caught:
-        named(EXAMPLE, {"kernel": 4}).size(TASK)
+        named(EXAMPLE, {"kernel": 4}).size(DIMS)
     assert not isinstance(caught.value, FamilyError)
     assert caught.value.where == ("kernel",)
 
@@ -118,16 +118,16 @@ def test_a_network_reaches_a_process_without_the_users_files(project, tmp_path):
     (project / "package" / "net.py").write_text(NET.replace("sizes", "package.sizes"))
     refs = "net.py:mlp", "package.net:mlp", local
     nets = [family(ref, project).parse({"width": 5}) for ref in refs]
-    sent = cloudpickle.dumps([(net, net.size(TASK), net.identity(TASK), net.name) for net in nets])
+    sent = cloudpickle.dumps([(net, net.size(DIMS), net.identity(DIMS), net.name) for net in nets])
     shutil.rmtree(project)
     code = """
         import pickle, sys, torch
-        from archlab.nets import Task
-        task = Task((1, 8, 8), 3)
+        from archlab.nets import Dims
+        dims = Dims((1, 8, 8), 3)
         for net, *expected in pickle.load(sys.stdin.buffer):
-            assert [net.size(task), net.identity(task), net.name] == expected
+            assert [net.size(dims), net.identity(dims), net.name] == expected
             assert pickle.loads(pickle.dumps(net)) == net
-            print(tuple(net.build(task)(torch.zeros(2, 1, 8, 8)).shape))
+            print(tuple(net.build(dims)(torch.zeros(2, 1, 8, 8)).shape))
     """
     done = subprocess.run([sys.executable, "-c", dedent(code)], input=sent, cwd=tmp_path, capture_output=True)
     assert done.stdout == b"(2, 3)\n" * 3, done.stderr.decode()
@@ -146,7 +146,7 @@ def test_a_function_object_is_a_family_until_what_it_reads_changes():
         first.parse({})
     hidden = 3
     assert family(net).code_digest != first.code_digest
-    assert family(partial(net, scale=2)).parse({}).size(TASK).macs == 6 * (64 + 3)
+    assert family(partial(net, scale=2)).parse({}).size(DIMS).macs == 6 * (64 + 3)
 
 
 def test_grey_batches_with_channels_last_strides_reach_a_module_in_the_default_layout():
@@ -154,7 +154,7 @@ def test_grey_batches_with_channels_last_strides_reach_a_module_in_the_default_l
         def forward(self, x):
             return super().forward(x).view(len(x), -1)[:, :3]
 
-    model = family(lambda shape, classes: Viewing(1, 2, 1, stride=2)).parse({}).build(TASK)
+    model = family(lambda shape, classes: Viewing(1, 2, 1, stride=2)).parse({}).build(DIMS)
     x = torch.randn(2, 8, 8, 1).permute(0, 3, 1, 2).contiguous()  # already "contiguous", so not copied
     assert model(x).shape == (2, 3)
 
@@ -173,7 +173,7 @@ def test_modules_that_read_their_values_or_attend_are_counted_without_using_up_r
     cls, state = family(lambda shape, classes, peek=False: Odd(classes, peek)), torch.get_rng_state()
     for peek in False, True:
         net = cls.parse({"peek": peek})
-        assert net.size(TASK).macs == sum(stage.macs for stage in net.stages(TASK)) == 6 * 8**3 + 64 * 3
+        assert net.size(DIMS).macs == sum(stage.macs for stage in net.stages(DIMS)) == 6 * 8**3 + 64 * 3
     assert torch.equal(torch.get_rng_state(), state)
 
 
@@ -195,7 +195,7 @@ def test_modules_that_read_their_values_or_attend_are_counted_without_using_up_r
 def test_faults_in_the_code_are_explained(project, old, new, message):
     edit(project / "net.py", old, new)
     with pytest.raises(FamilyError, match=message):
-        family("net.py:mlp", project).parse({}).size(TASK)
+        family("net.py:mlp", project).parse({}).size(DIMS)
 
 
 @pytest.mark.parametrize(

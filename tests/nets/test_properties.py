@@ -11,7 +11,8 @@ from safetensors.torch import load, save
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from archlab.nets import Task, family
+from archlab.nets import Dims, family
+from archlab.tasks.classification import TASK
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "own_family"
 OWN = "separable.py:separable_net"
@@ -84,7 +85,7 @@ SPACES = {
     OWN: {"width": SMALL, "blocks": SMALL, "kernel": one_of(1, 3, 5), "activation": one_of("relu", "gelu")},
 }
 SHAPES = one_of((1, 8, 8)) | st.tuples(st.integers(1, 4), st.integers(5, 19), st.integers(5, 19))
-TASKS = st.builds(Task, SHAPES, st.integers(2, 5))
+TASKS = st.builds(Dims, SHAPES, st.integers(2, 5))
 
 
 def quick(examples):
@@ -97,15 +98,15 @@ def draw(data, space):
     return net, data.draw(TASKS)
 
 
-def step(model, task, dtype=torch.float32):
+def step(model, dims, dtype=torch.float32):
     """A forward and backward pass on a fixed batch; the float64 reference runs in the default layout."""
     layout = model.memory_format if dtype == torch.float32 else torch.contiguous_format
     generator = torch.Generator().manual_seed(1)
-    x, y = torch.randn(6, *task.shape, generator=generator), torch.arange(6) % task.classes
+    x, y = torch.randn(6, *dims.shape, generator=generator), torch.arange(6) % dims.classes
     model.to(dtype, memory_format=layout)
-    loss, scores = model.loss(x.to(dtype, memory_format=layout), y, label_smoothing=0.1, progress=0.5)
+    loss, _ = TASK.loss(model, x.to(dtype, memory_format=layout), y, 0.1, 0.5)
     loss.backward()
-    return loss, scores
+    return loss
 
 
 @pytest.mark.parametrize("space", SPACES)
@@ -113,18 +114,18 @@ def test_counts_equal_the_built_modules(space):
     @quick(2 if space == "nasnet" else 10)
     @given(st.data())
     def check(data):
-        net, task = draw(data, space)
-        model = net.build(task)
+        net, dims = draw(data, space)
+        model = net.build(dims)
         with FlopCounterMode(display=False) as counter, torch.no_grad():
-            model.eval().loss(torch.zeros(1, *task.shape), torch.tensor([0]), label_smoothing=0, progress=0)
-        size = net.size(task)
+            model.eval()(torch.zeros(1, *dims.shape), torch.tensor([0]))
+        size = net.size(dims)
         assert size.params == sum(parameter.numel() for parameter in model.parameters())
         assert size.macs == counter.get_total_flops() // 2
         assert size.convs == sum(isinstance(module, nn.Conv2d) for module in model.modules())
         assert type(net).parse(net.knobs()) == net
 
-        _, scores = step(model.train(), task)
-        assert scores.shape == (6, task.classes)
+        _, scores = step(model.train(), dims)
+        assert scores.shape == (6, dims.classes)
         assert all(parameter.grad is not None for parameter in model.parameters())
 
     check()
@@ -147,12 +148,12 @@ def test_gradients_equal_those_in_float64(space, threads):
     @quick(2 if space == "nasnet" else examples)
     @given(st.data())
     def check(data):
-        net, task = draw(data, space)
+        net, dims = draw(data, space)
         still = {"dropout_rate", "stochastic_depth", "shortcut_dropout", "drop_path"} & vars(net).keys()
-        model = smoothed(type(net).parse(net.knobs() | dict.fromkeys(still, 0)).build(task))
+        model = smoothed(type(net).parse(net.knobs() | dict.fromkeys(still, 0)).build(dims))
         reference = copy.deepcopy(model)
-        step(model, task)
-        step(reference, task, torch.float64)
+        step(model, dims)
+        step(reference, dims, torch.float64)
         floor = 1e-5 * max(parameter.grad.norm() for parameter in reference.parameters())
         for (name, got), wanted in zip(model.named_parameters(), reference.parameters(), strict=True):
             assert (got.grad - wanted.grad).norm() <= 1e-2 * wanted.grad.norm() + floor, name
@@ -165,16 +166,16 @@ def test_modules_are_seeded_saveable_and_run_in_bfloat16(space):
     @quick(2)
     @given(st.data())
     def check(data):
-        net, task = draw(data, space)
+        net, dims = draw(data, space)
         losses = []
         for _ in range(2):
             torch.manual_seed(3)
-            model = net.build(task)
+            model = net.build(dims)
             with torch.autocast("cpu", torch.bfloat16):
-                losses.append(step(model, task)[0])
+                losses.append(step(model, dims))
         assert losses[0].isfinite()
         assert losses[0] == losses[1]
         state = {key: value.contiguous() for key, value in model.state_dict().items()}
-        net.build(task).load_state_dict(load(save(state)))
+        net.build(dims).load_state_dict(load(save(state)))
 
     check()

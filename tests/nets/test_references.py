@@ -12,10 +12,10 @@ from torchvision.models.detection import FasterRCNN
 from torchvision.models.detection.anchor_utils import AnchorGenerator
 
 from archlab.errors import InputError
-from archlab.nets import Task, named
+from archlab.nets import Dims, named
 from archlab.nets.backbone import fpn_backbone
 
-TASK = Task((3, 45, 64), 10)
+DIMS = Dims((3, 45, 64), 10)
 
 
 def layers(model):
@@ -31,7 +31,7 @@ def kind(layer):
 def assert_same_function(ours, theirs):
     """Pairs the layers of each shape in order, after giving each BN its own scale and statistics."""
     torch.manual_seed(0)
-    x = torch.randn(4, *TASK.shape)
+    x = torch.randn(4, *DIMS.shape)
     queues = defaultdict(deque)
     with torch.no_grad():
         for layer in layers(theirs):
@@ -54,7 +54,7 @@ def assert_same_function(ours, theirs):
 
 def unfilled(net):
     with torch.device("meta"):
-        return net.build(TASK, "pytorch")
+        return net.build(DIMS, "pytorch")
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_further_imagenet_forms_have_timms_sizes(name):
     options = {"growth_rate": 32, "stem_type": ""} if name.endswith("d") else {}
     with torch.device("meta"):
         theirs = timm.create_model(name, **options)
-    assert net.size(net.published_task()).params == sum(
+    assert net.size(net.published_dims()).params == sum(
         parameter.numel() for parameter in theirs.parameters()
     )
 
@@ -94,7 +94,7 @@ def test_further_imagenet_forms_have_timms_sizes(name):
 def test_a_wide_net_is_the_backbone_of_a_detector():
     torch.manual_seed(0)
     net = named("wrn-34-2-imagenet", {"k": 0.125})
-    model = net.build(TASK)
+    model = net.build(DIMS)
     backbone = fpn_backbone(net, model, channels=8)
     images = torch.rand(2, 3, 64, 64)
     assert [tuple(f.shape[1:]) for f in backbone.body(images).values()] == [
@@ -117,23 +117,23 @@ def test_a_wide_net_is_the_backbone_of_a_detector():
 
 @pytest.mark.parametrize("channels", [1, 4])
 def test_torchvision_nets_read_any_channels(channels):
-    net, task = named("squeezenet1_1"), Task((channels, 32, 32), 5)
-    model = net.build(task)
-    assert model(torch.zeros(2, *task.shape)).shape == (2, 5)
+    net, dims = named("squeezenet1_1"), Dims((channels, 32, 32), 5)
+    model = net.build(dims)
+    assert model(torch.zeros(2, *dims.shape)).shape == (2, 5)
     assert model.memory_format == torch.contiguous_format
-    assert net.size(task).params == sum(parameter.numel() for parameter in model.parameters())
+    assert net.size(dims).params == sum(parameter.numel() for parameter in model.parameters())
 
 
 @pytest.mark.parametrize(
     ("name", "params", "macs"), [("alexnet", 61_100_840, 0.714), ("googlenet", 6_624_904, 1.498)]
 )
 def test_torchvision_nets_have_the_sizes_that_it_lists(name, params, macs):
-    size = named(name).size(named(name).published_task())
+    size = named(name).size(named(name).published_dims())
     assert (size.params, round(size.macs / 1e9, 3)) == (params, macs)
 
 
 def test_a_torchvision_net_that_needs_larger_images_says_so():
-    digits = Task((1, 8, 8), 10)
+    digits = Dims((1, 8, 8), 10)
     with pytest.raises(InputError, match="can't read 8x8 images; set resize"):
         named("squeezenet1_0").size(digits)
     assert named("squeezenet1_0", {"resize": 64}).build(digits)(torch.zeros(2, 1, 8, 8)).shape == (2, 10)

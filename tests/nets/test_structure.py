@@ -6,17 +6,18 @@ from torch import fx, nn
 from torch.nn import functional as F
 
 from archlab.errors import InputError
-from archlab.nets import Task, modules, named
+from archlab.nets import Dims, modules, named
 from archlab.nets.families import capsules
 from archlab.nets.families.nasnet_cells import Cell
+from archlab.tasks.classification import TASK, margin_loss
 
-TASK = Task((3, 8, 8), 4)
+DIMS = Dims((3, 8, 8), 4)
 LETTERS = {nn.Conv2d: "W", nn.BatchNorm2d: "B", nn.ReLU: "R", nn.Dropout: "D", nn.Linear: "L"}
 
 
 def built(name, **knobs):
     torch.manual_seed(0)
-    return named(name, knobs).build(TASK)
+    return named(name, knobs).build(DIMS)
 
 
 def spelt(module):
@@ -132,7 +133,7 @@ def test_stochastic_depth_rises_linearly_and_keeps_the_mean():
 def test_initialisations():
     def deviation(init):
         torch.manual_seed(0)
-        return find(named("wrn-10-2").build(TASK, init).body.stage3, nn.Conv2d)[0].weight.std().item()
+        return find(named("wrn-10-2").build(DIMS, init).body.stage3, nn.Conv2d)[0].weight.std().item()
 
     assert deviation("he_fan_out") == pytest.approx((2 / (9 * 128)) ** 0.5, rel=0.02)
     assert deviation("he_fan_in") == pytest.approx((2 / (9 * 64)) ** 0.5, rel=0.02)
@@ -142,7 +143,7 @@ def test_initialisations():
 
 def test_a_1202_layer_net_takes_a_step():
     model = built("resnet-1202", k=0.125)
-    model.loss(torch.randn(2, *TASK.shape), torch.tensor([0, 1]), label_smoothing=0, progress=0)[0].backward()
+    TASK.loss(model, torch.randn(2, *DIMS.shape), torch.tensor([0, 1]), 0, 0)[0].backward()
     assert model.body.stem[0].weight.grad.isfinite().all()
 
 
@@ -155,9 +156,7 @@ def test_saving_memory_changes_nothing_else():
             return tensor
 
         with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
-            loss, _ = model.loss(
-                torch.randn(8, *TASK.shape), torch.arange(8) % 4, label_smoothing=0, progress=0
-            )
+            loss, _ = TASK.loss(model, torch.randn(8, *DIMS.shape), torch.arange(8) % 4)
         loss.backward()
         return sum(saved.values()), [[p.grad for p in model.parameters()], model.state_dict(), torch.rand(1)]
 
@@ -168,11 +167,11 @@ def test_saving_memory_changes_nothing_else():
 
 def test_nasnet_drops_paths_more_with_depth_and_time_and_weighs_its_auxiliary_head():
     model = built("nasnet-a-1@48", auxiliary_weight=0.4, drop_path=0.5)
-    x, y = torch.randn(4, *TASK.shape), torch.arange(4)
-    assert not torch.equal(*(model.loss(x, y, label_smoothing=0, progress=0.5)[1] for _ in range(2)))
+    x, y = torch.randn(4, *DIMS.shape), torch.arange(4)
+    assert not torch.equal(*(model(x, y, 0.5).scores for _ in range(2)))
     assert [cell.drop for cell in find(model, Cell)] == pytest.approx([0.05, 0.1, 0.15, 0.2, 0.25])
 
-    loss, scores = model.eval().loss(x, y, label_smoothing=0, progress=1)
+    loss, scores = TASK.loss(model.eval(), x, y, progress=1)[0], model(x, y, 1).scores
     early = model.body.auxiliary(model.body[:3](x))
     torch.testing.assert_close(scores, model(x))
     torch.testing.assert_close(loss, F.cross_entropy(scores, y) + 0.4 * F.cross_entropy(early, y))
@@ -199,28 +198,28 @@ def test_a_primary_capsule_is_channels_of_one_position():
 
 
 def test_capsnet_adds_the_margin_loss_and_the_true_classs_reconstruction():
-    present = torch.tensor([[1.0, 0.0, 0.0]])
-    assert capsules.margin_loss(torch.tensor([[0.6, 0.3, 0.05]]), present) == pytest.approx(0.09 + 0.02)
+    label = torch.tensor([0])
+    assert margin_loss(torch.tensor([[0.6, 0.3, 0.05]]), label) == pytest.approx(0.09 + 0.02)
 
-    model, x = built("capsnet", channels=4, primary_capsules=2), torch.rand(1, *TASK.shape)
+    model, x = built("capsnet", channels=4, primary_capsules=2), torch.rand(1, *DIMS.shape)
     x[0, 0, 0, :2] = torch.tensor([0.0, 1.0])
     normalised = (x - 0.4) / 0.3
-    loss, lengths = model.loss(normalised, torch.tensor([0]), label_smoothing=0, progress=0)
+    loss, lengths = TASK.loss(model, normalised, label)[0], model(normalised)
     drawn = model.body.decoder(F.pad(model.capsules(normalised)[:, 0], (0, 3 * 16)))
-    margin = capsules.margin_loss(lengths, F.pad(present, (0, 1)))
+    margin = margin_loss(lengths, label)
     torch.testing.assert_close(loss, margin + 0.0005 * ((drawn - x.flatten(1)) ** 2).sum())
 
 
 def test_a_capsnet_kernel_must_fit_the_image():
     with pytest.raises(InputError, match="don't fit 8x8 images; use 4 or less") as caught:
-        named("capsnet", {"kernel": 9}).size(TASK)
+        named("capsnet", {"kernel": 9}).size(DIMS)
     assert caught.value.where == ("kernel",)
 
 
 @pytest.mark.parametrize("shape", [(1, 8, 8), (3, 32, 32)])
 def test_a_small_capsnet_starts_where_squash_has_a_gradient(shape):
     torch.manual_seed(0)
-    model = named("capsnet", {"channels": 16, "primary_capsules": 4}).build(Task(shape, 10))
+    model = named("capsnet", {"channels": 16, "primary_capsules": 4}).build(Dims(shape, 10))
     assert 0.1 < model(torch.randn(4, *shape)).mean() < 0.5
 
 
@@ -229,17 +228,17 @@ def test_a_small_capsnet_starts_where_squash_has_a_gradient(shape):
 )
 @pytest.mark.parametrize("stride", [2, 4])
 def test_a_strided_stem_gives_a_larger_photo_the_stages_of_a_small_image(name, stride):
-    usual = named(name).stages(Task((3, 32, 32), 10))
-    strided = named(name, {"stem_stride": stride}).stages(Task((3, 32 * stride, 32 * stride), 10))
+    usual = named(name).stages(Dims((3, 32, 32), 10))
+    strided = named(name, {"stem_stride": stride}).stages(Dims((3, 32 * stride, 32 * stride), 10))
     assert [(stage.shape, stage.macs) for stage in strided[1:]] == [
         (stage.shape, stage.macs) for stage in usual[1:]
     ]
 
 
 def test_the_usual_stem_stride_is_the_same_net_and_an_imagenet_stem_can_lose_its_own():
-    task = Task((3, 32, 32), 10)
+    dims = Dims((3, 32, 32), 10)
     for name, usual in {"wrn-16-1": 1, "resnet18": 4, "dpn68": 4, "nasnet": 1, "capsnet": 1}.items():
-        assert named(name, {"stem_stride": usual}).identity(task) == named(name).identity(task)
-    assert named("resnet18", {"stem_stride": 1}).stages(task)[1].shape == (64, 32, 32)
+        assert named(name, {"stem_stride": usual}).identity(dims) == named(name).identity(dims)
+    assert named("resnet18", {"stem_stride": 1}).stages(dims)[1].shape == (64, 32, 32)
     with pytest.raises(InputError, match="stem_stride: 3 is not valid"):
         named("wrn", {"stem_stride": 3})

@@ -117,4 +117,4 @@ def test_a_space_of_a_trillion_points_is_sampled():
 
 def test_a_cap_that_nearly_all_of_a_huge_space_exceeds_still_finds_the_rest():
     space = resolve(reading.read(study(HUGE | {"k": {"min": 0.1, "max": 10.0}}, max_params="3k"))).space
-    assert len({point.candidate.identity for point in space.sweep(random.Random(1)) if point.fits}) > 20
+    assert len({candidate.identity for candidate in space.sweep(random.Random(1))}) > 20

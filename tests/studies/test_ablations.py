@@ -21,7 +21,7 @@ def summaries(runs):
 
 def test_arms_share_seeds_run_seed_by_seed_and_are_never_pruned(simulated, runs):
     simulated.error = lambda job, epoch: 10 + job.seed / 100 + 30 * (job.network.k > 0.25)
-    results = archlab.run(ablation(vary={"k": [0.5, 1]}), dir=runs)
+    results = simulated.run(ablation(vary={"k": [0.5, 1]}), dir=runs)
     assert list(results.trials["seed"]) == [0, 0, 0, 1, 1, 1, 2, 2, 2]
     assert set(results.trials["state"]) == {"complete"}
     assert results.ablation["delta"].tolist() == pytest.approx([0, 30, 30])
@@ -32,9 +32,9 @@ def test_arms_share_seeds_run_seed_by_seed_and_are_never_pruned(simulated, runs)
 
 
 def test_growing_trains_only_what_is_new_and_says_so(simulated, runs):
-    first = archlab.run(ablation(), dir=runs)
+    first = simulated.run(ablation(), dir=runs)
     assert "added" not in caption(first).lower()
-    grown = archlab.run(ablation(vary={"k": [1, 0.5]}, seeds=4), dir=runs)
+    grown = simulated.run(ablation(vary={"k": [1, 0.5]}, seeds=4), dir=runs)
     assert simulated.started == list(range(12))
     assert list(grown.ablation["n"]) == [4, 4, 4]
     assert "Seeds were added (3 to 4) after 6 results had been seen" in caption(grown)
@@ -54,16 +54,16 @@ def test_growing_trains_only_what_is_new_and_says_so(simulated, runs):
 )
 def test_arms_and_seeds_cannot_be_changed_or_dropped(simulated, runs, change, message):
     study = ablation(arms={"x": {"k": 1}, "y": {"k": 0.5}})
-    archlab.run(study, dir=runs)
+    simulated.run(study, dir=runs)
     with pytest.raises(InputError, match=message):
-        archlab.run(study, dir=runs, set=change)
+        simulated.run(study, dir=runs, set=change)
 
 
 def test_each_arm_gets_its_own_best_rate_from_another_seed(simulated, runs):
     simulated.error = lambda job, epoch: (
         5 + abs(math.log(job.recipe.lr / (0.4 * job.network.k))) + job.seed % 7 / 9
     )
-    results = archlab.run(ablation(vary={"k": [0.5]}, tune_lr=[0.05, 0.1, 0.2]), dir=runs)
+    results = simulated.run(ablation(vary={"k": [0.5]}, tune_lr=[0.05, 0.1, 0.2]), dir=runs)
     assert results.ablation[["lr", "n"]].to_numpy().tolist() == [[0.1, 3], [0.2, 3]]
     tuning = results.trials[results.trials["arm"].isna()]
     assert len(tuning) == 6
@@ -72,7 +72,7 @@ def test_each_arm_gets_its_own_best_rate_from_another_seed(simulated, runs):
 
 
 def test_with_no_validation_data_arms_are_compared_on_test(inline, runs):
-    results = archlab.run(
+    results = inline.run(
         ablation(), dir=runs, set={"data.val_size": 0, "diagnostics": ["train_error", "gradients"]}
     )
     assert set(results.ablation["metric"]) == {"test_error"}
@@ -85,7 +85,7 @@ def test_with_no_validation_data_arms_are_compared_on_test(inline, runs):
 
 def test_a_factorial_has_effects(simulated, runs):
     simulated.error = lambda job, epoch: 10 + job.seed / 10 + 8 * job.network.k + 3 * (job.network.depth > 10)
-    effects = archlab.run(ablation(design="factorial", vary={"k": [0.5], "depth": [16]}), dir=runs).effects
+    effects = simulated.run(ablation(design="factorial", vary={"k": [0.5], "depth": [16]}), dir=runs).effects
     assert dict(zip(effects["term"], effects["delta"], strict=True)) == pytest.approx(
         {"k=0.5": 2, "depth=16": 3, "k=0.5 x depth=16": 0}
     )
@@ -96,14 +96,14 @@ def test_an_arm_that_always_fails_holds_up_nothing_and_can_be_removed(simulated,
         Report("failed", result={"error": "no"}) if job.network.k == 1 else 5 + job.seed
     )
     arms = {"good": {"k": 0.5}, "bad": {"k": 1}}
-    archlab.run(ablation(arms=arms), dir=runs)
-    table = archlab.run(ablation(arms=arms, seeds=4), dir=runs).ablation
+    simulated.run(ablation(arms=arms), dir=runs)
+    table = simulated.run(ablation(arms=arms, seeds=4), dir=runs).ablation
     assert table[["n", "failed"]].to_numpy().tolist() == [[4, 0], [4, 0], [0, 4]]
     before = len(simulated.started)
-    assert len(archlab.run(ablation(arms={"good": arms["good"]}, seeds=4), dir=runs).ablation) == 2
+    assert len(simulated.run(ablation(arms={"good": arms["good"]}, seeds=4), dir=runs).ablation) == 2
     assert len(simulated.started) == before
     with pytest.raises(InputError, match="failed and was removed"):
-        archlab.run(ablation(arms=arms | {"bad": {"k": 2}}, seeds=4), dir=runs)
+        simulated.run(ablation(arms=arms | {"bad": {"k": 2}}, seeds=4), dir=runs)
 
 
 def test_a_failed_try_holds_up_only_its_own_arm(simulated, runs):
@@ -112,28 +112,28 @@ def test_a_failed_try_holds_up_only_its_own_arm(simulated, runs):
         failure if (job.network.k, job.recipe.lr) == (0.5, 0.2) else 5 + job.seed % 9
     )
     study = ablation(vary={"k": [0.5, 1]}, tune_lr=[0.1, 0.2])
-    assert archlab.run(study, dir=runs).ablation[["n", "failed"]].to_numpy().tolist() == [
+    assert simulated.run(study, dir=runs).ablation[["n", "failed"]].to_numpy().tolist() == [
         [3, 0],
         [0, 1],
         [3, 0],
     ]
     del simulated.error
-    assert list(archlab.run(study, dir=runs).ablation["n"]) == [3, 3, 3]
+    assert list(simulated.run(study, dir=runs).ablation["n"]) == [3, 3, 3]
 
 
 def test_a_matched_ablation_gains_an_arm_of_another_family(simulated, runs):
-    archlab.run(ablation(vary={"depth": [16]}, match={"params": "k"}), dir=runs)
+    simulated.run(ablation(vary={"depth": [16]}, match={"params": "k"}), dir=runs)
     grown = {
         "ablation.arms.dense": {"family": "densenet", "depth": 10},
         "ablation.match.params": ["k", "growth_rate"],
     }
-    assert len(archlab.run(runs / "a", set=grown).trials) == len(simulated.started) == 9
+    assert len(simulated.run(runs / "a", set=grown).trials) == len(simulated.started) == 9
 
 
 def test_the_table_names_the_training_that_was_used(simulated, runs):
     baseline = {"family": "wrn", "depth": 10, "trainer": {"optimizer": "adam", "lr": 0.2}}
     study = ablation(baseline=baseline, arms={"smooth": {"trainer.label_smoothing": 0.1}})
-    results = archlab.run(study, dir=runs, set=["ablation.baseline.trainer.lr=0.01"])
+    results = simulated.run(study, dir=runs, set=["ablation.baseline.trainer.lr=0.01"])
     assert set(results.trials["trainer.lr"]) == {0.01}
     assert list(results.trials["trainer.label_smoothing"][:2]) == [0, 0.1]
     assert (
@@ -149,8 +149,10 @@ def test_a_reference_arm_keeps_its_size_and_any_arm_can_be_relabelled(simulated,
         archlab.plan(study)
     study["ablation"]["unmatched"] = "ref"
     assert not archlab.plan(study).notes
-    archlab.run(study, dir=runs)
-    results = archlab.run(study, dir=runs, set={"ablation.labels": {"depth=16": "Deeper", "ref": "ResNet-8"}})
+    simulated.run(study, dir=runs)
+    results = simulated.run(
+        study, dir=runs, set={"ablation.labels": {"depth=16": "Deeper", "ref": "ResNet-8"}}
+    )
     assert len(simulated.started) == 9
     assert results.ablation["params"].iloc[2] == archlab.describe("resnet-8", input="1x8x8")["params"]
     table = ablation_view.arm_table(results)

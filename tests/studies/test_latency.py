@@ -17,7 +17,7 @@ def test_a_search_by_latency_measures_before_it_trains(simulated, runs, monkeypa
 
     monkeypatch.setattr("archlab.trainers.timing.latency_ms", latency)
     changes = {"search.objectives": ["error", "latency"], "search.max_latency": 2.5, "latency.batch_size": 8}
-    results = archlab.run(search(20, SPACE), dir=runs, set=changes)
+    results = simulated.run(search(20, SPACE), dir=runs, set=changes)
     trials = results.trials
     assert trials["latency"].tolist() == pytest.approx((trials["convs"] / 10 + trials["macs"] / 1e7).tolist())
     assert trials["model"].nunique() == 20
@@ -27,9 +27,9 @@ def test_a_search_by_latency_measures_before_it_trains(simulated, runs, monkeypa
     assert mlflow_runs(runs, "s")[0][0].data.metrics["latency"] == trials.loc[0, "latency"]
     assert archlab.pick(results.folder, 100).chosen["trial"] == results.front["trial"][0]
     with pytest.raises(InputError, match=r"latencies are for .*batch 8, but this is .*batch 2"):
-        archlab.run(results.folder, set={"latency.batch_size": 2, "search.trials": 21})
+        simulated.run(results.folder, set={"latency.batch_size": 2, "search.trials": 21})
 
 
 def test_any_search_times_its_finished_networks_afterwards(inline, runs):
-    trials = archlab.run(search(2, {"family": "wrn", "depth": [10, 100], "k": 0.25}), dir=runs).trials
+    trials = inline.run(search(2, {"family": "wrn", "depth": [10, 100], "k": 0.25}), dir=runs).trials
     assert (trials["latency"] > 0).all()

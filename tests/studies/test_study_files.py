@@ -38,7 +38,7 @@ def load(tmp_path):
 
 def test_the_file_is_read_as_meant(load):
     study = load()
-    assert study.resolved["trainer"]["lr"] == 0.001
+    assert study.resolved.trainer.lr == 0.001
     assert study.space.entries[0].domains["block"].values == ("B(3,3)", "B(1,3,1)", "B(3,1)")
     assert {load("10M", cap).spec.search.max_params for cap in ("1.5e6", "1.5M", "1500k", "1_500_000")} == {
         1_500_000
@@ -49,7 +49,7 @@ def test_set_and_small(load):
     study = load(
         overrides=["search.trials=7", "space[1].trainer.lr=[0.1, 0.2]", "space.2.depth=40"], small=True
     )
-    assert (study.spec.name, study.spec.search.trials, study.resolved["trainer"]["epochs"]) == (
+    assert (study.spec.name, study.spec.search.trials, study.resolved.trainer.epochs) == (
         "width-or-depth-small",
         7,
         2,
@@ -158,7 +158,7 @@ def test_init_fits_the_splits_and_the_batch_to_the_data(tmp_path, images, each, 
 
 
 def test_plan_counts_what_an_earlier_run_left_and_says_what_run_would_refuse(simulated, runs):
-    archlab.run(search(trials=3), dir=runs)
+    simulated.run(search(trials=3), dir=runs)
     assert archlab.plan(search(trials=5), dir=runs).ended == 3
     changed = archlab.plan(search(), dir=runs, set={"trainer.epochs": 9})
     assert changed.ended == 0

@@ -12,12 +12,12 @@ from torch.nn import functional as F
 
 from archlab import InputError, nets
 from archlab.trainers import Recipe, batches, checkpoint, devices, faults, graphs, memory, selfcheck
+from archlab.trainers.dataset import noise
 from archlab.trainers.devices import Device
 from archlab.trainers.loop import Training
-from archlab.trainers.source import noise
 from tests.trainers import fake_cuda
 
-TASK = nets.Task((3, 16, 16), 10)
+DIMS = nets.Dims((3, 16, 16), 10)
 NET = nets.named("wrn-10-0.25", {"se": True, "dropout": "between"})
 RECIPES = [
     Recipe(batch_size=4, epochs=2, precision="fp32", padding="zeros", clip_norm=5, start_scale=0.5),
@@ -37,7 +37,7 @@ def device(monkeypatch):
 
 
 def trained(recipe, device, graphed, network=NET):
-    training = Training(network, recipe, noise(TASK, 36), 0, device, graphed)
+    training = Training(network, recipe, noise(DIMS, 36), 0, device, graphed)
     for _ in range(recipe.epochs):
         list(training.epoch())
         training.evaluate(np.arange(6))
@@ -80,7 +80,7 @@ def test_a_run_with_a_graph_is_freed_without_the_garbage_collector(device):
 
 def test_nets_whose_python_changes_a_step_are_never_replayed():
     def replayable(name, **knobs):
-        return graphs.can_replay(nets.named(name, knobs).build(TASK))
+        return graphs.can_replay(nets.named(name, knobs).build(DIMS))
 
     assert replayable("densenet-10-4")
     assert not replayable("densenet-10-4", save_memory=True)
@@ -90,7 +90,7 @@ def test_nets_whose_python_changes_a_step_are_never_replayed():
 @pytest.mark.parametrize("optimizer", ["sgd", "adam", "muon"])
 def test_a_step_that_overflows_in_fp16_is_skipped_and_the_next_ones_learn(optimizer, device):
     recipe = Recipe(batch_size=4, epochs=1, precision="fp16", optimizer=optimizer, clip_norm=2)
-    training = Training(NET, recipe, noise(TASK, 8), 0, device)
+    training = Training(NET, recipe, noise(DIMS, 8), 0, device)
     training.scaler = torch.GradScaler(device, init_scale=2.0**40, backoff_factor=2.0**-32)
     start, steps = [weight.clone() for weight in training.model.parameters()], training.epoch()
     next(steps), next(steps)
@@ -127,7 +127,7 @@ def test_nasnet_never_asks_for_a_padded_average_pool(stride):
     found = PaddedAveragePool(stride)(x)
     torch.testing.assert_close(found, F.avg_pool2d(x, 3, stride, 1, count_include_pad=False))
     assert found.is_contiguous(memory_format=torch.channels_last)
-    modules = nets.named("nasnet", {"cells": 1, "filters": 2, "auxiliary_weight": 1}).build(TASK).modules()
+    modules = nets.named("nasnet", {"cells": 1, "filters": 2, "auxiliary_weight": 1}).build(DIMS).modules()
     assert not any(module.padding for module in modules if isinstance(module, torch.nn.AvgPool2d))
 
 
@@ -190,7 +190,7 @@ def test_faults(error, no_memory, spoils):
 
 
 def test_data_too_large_for_the_card_is_pinned_ahead_of_the_step_by_another_thread(device, monkeypatch):
-    images, pinned, real = noise(TASK, 40).images, [], torch.Tensor.pin_memory
+    images, pinned, real = noise(DIMS, 40).images, [], torch.Tensor.pin_memory
     rows = np.split(np.random.default_rng(0).permutation(40), 10)
 
     def pin(tensor):
@@ -208,7 +208,7 @@ def test_data_too_large_for_the_card_is_pinned_ahead_of_the_step_by_another_thre
 
 
 def test_the_memory_estimate_follows_the_activations():
-    cifar, wide = nets.Task((3, 32, 32), 10), nets.named("wrn-28-10")
+    cifar, wide = nets.Dims((3, 32, 32), 10), nets.named("wrn-28-10")
 
     def per_image(precision):
         return (
@@ -225,7 +225,7 @@ def test_the_memory_estimate_follows_the_activations():
 
 def test_the_memory_of_a_net_that_reads_its_own_values_is_estimated_too():
     assert (
-        memory.training_bytes(nets.named("regnet_x_400mf"), nets.Task((3, 32, 32), 10), 128, "bf16") > 2**28
+        memory.training_bytes(nets.named("regnet_x_400mf"), nets.Dims((3, 32, 32), 10), 128, "bf16") > 2**28
     )
 
 

@@ -9,8 +9,8 @@ from torch.nn import functional as F
 
 from archlab import nets
 from archlab.trainers import Recipe, diagnostics, muon, optimizers, speedups, winograd
+from archlab.trainers.dataset import noise
 from archlab.trainers.loop import Training
-from archlab.trainers.source import noise
 from tests.trainers.fake_cuda import Launches
 
 
@@ -44,14 +44,14 @@ def test_winograd_is_the_convolution_and_its_gradients(count, channels, width, r
 
 @pytest.mark.parametrize("name", ["wrn-10-3", "resnet-8"])
 def test_a_training_step_has_the_plain_nets_loss_and_gradients(name, monkeypatch):
-    task, network, calls = nets.Task((3, 16, 16), 10), nets.named(name), []
+    dims, network, calls = nets.Dims((3, 16, 16), 10), nets.named(name), []
     monkeypatch.setattr(
         winograd, "conv3x3", lambda *inputs, real=winograd.conv3x3: calls.append(1) or real(*inputs)
     )
     # A ReLU whose input rounds to the other side of zero would change a gradient by far more than rounding does.
     monkeypatch.setattr(F, "relu", lambda x, inplace=False: F.silu(x))
-    training = Training(network, Recipe(batch_size=64, precision="fp32"), noise(task, 64), 0)
-    plain = network.build(task).double()
+    training = Training(network, Recipe(batch_size=64, precision="fp32"), noise(dims, 64), 0)
+    plain = network.build(dims).double()
     plain.load_state_dict(training.model.state_dict())
     images, labels = next(training.batches.training(0))
     loss = F.cross_entropy(training.model(images), labels)
@@ -120,7 +120,7 @@ def test_muon_keeps_each_kernels_norm_and_is_nesterov_sgd_for_the_rest():
 def muon_steps(name, padded):
     """The weights after two steps on fixed gradients, and the calls that the last one made."""
     torch.manual_seed(0)
-    model = nets.named(name).build(nets.Task((3, 8, 8), 10)).to(memory_format=torch.channels_last)
+    model = nets.named(name).build(nets.Dims((3, 8, 8), 10)).to(memory_format=torch.channels_last)
     optimizer = optimizers.build(model, Recipe(optimizer="muon"), 2, torch.float32)
     optimizer.padded = padded
     optimizers.set_rates(optimizer, 1)
@@ -135,7 +135,7 @@ def muon_steps(name, padded):
 def test_padding_gives_muon_the_same_step_in_far_fewer_launches_than_the_passes_take():
     (by_shape, _), (padded, launches) = (muon_steps("densenet-bc-100-12", padded) for padded in (False, True))
     torch.testing.assert_close(padded, by_shape, atol=1e-5, rtol=0)
-    model = nets.named("densenet-bc-100-12").build(nets.Task((3, 8, 8), 10))
+    model = nets.named("densenet-bc-100-12").build(nets.Dims((3, 8, 8), 10))
     with Launches() as passes:
         model(torch.zeros(2, 3, 8, 8)).sum().backward()
     assert launches < passes.count / 2
@@ -143,7 +143,7 @@ def test_padding_gives_muon_the_same_step_in_far_fewer_launches_than_the_passes_
 
 def test_step_time_is_of_the_plain_module(monkeypatch):
     recipe = Recipe(batch_size=64, precision="fp32")
-    training = Training(nets.named("wrn-10-3"), recipe, noise(nets.Task((3, 8, 8), 10), 64), 0)
+    training = Training(nets.named("wrn-10-3"), recipe, noise(nets.Dims((3, 8, 8), 10), 64), 0)
     monkeypatch.setattr(winograd, "conv3x3", lambda *_: pytest.fail("Winograd was timed"))
     assert diagnostics.step_milliseconds(training) > 0
     assert any(isinstance(module, speedups.Conv3x3) for module in training.model.modules())

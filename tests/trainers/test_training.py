@@ -12,8 +12,8 @@ from archlab import InputError, data, nets
 from archlab.config import catalog
 from archlab.trainers import Recipe, augment, checkpoint, diagnostics, normalize
 from archlab.trainers.batches import Batches
+from archlab.trainers.dataset import noise
 from archlab.trainers.loop import Training
-from archlab.trainers.source import noise
 
 NET = nets.named("wrn-10-0.25", {"dropout": "between"})
 CPU = torch.device("cpu")
@@ -92,10 +92,17 @@ def test_a_resized_crop_covers_the_area_and_place_that_were_drawn():
     [("alternating", True, {1}), ("random", True, {0, 1, 2}), ("random", False, {0})],
 )
 def test_how_often_an_image_is_mirrored_in_two_epochs(mirror, allowed, shares):
-    source = noise(nets.Task((1, 4, 4), 64), 64)
+    source = noise(nets.Dims((1, 4, 4), 64), 64)
     source.images[:, :, 0], source.images[:, :, -1] = 0, 255
     source = dataclasses.replace(source, labels=np.arange(64), flip=allowed)
-    batches = Batches(source, Recipe(crop="none", mirror=mirror, batch_size=16), 0, CPU, torch.channels_last)
+    batches = Batches(
+        source,
+        torch.arange(64),
+        Recipe(crop="none", mirror=mirror, batch_size=16),
+        0,
+        CPU,
+        torch.channels_last,
+    )
     mirrored, seen = torch.zeros(64).long(), torch.zeros(64).long()
     for images, labels in itertools.chain(batches.training(0), batches.training(1)):
         mirrored[labels] += images[:, 0, 0, 0] > 0
@@ -155,7 +162,7 @@ def test_the_last_evaluation_counts_every_image_once_in_float32(digits, precisio
     pixels = torch.from_numpy(digits.images[digits.val]).permute(0, 3, 1, 2) / 255
     ranks = training.model((pixels - digits.mean[0]) / digits.std[0]).argsort(1, descending=True)
     hits = ranks.numpy() == digits.labels[digits.val, None]
-    assert (errors.top1, errors.top5) == pytest.approx(
+    assert (errors.metrics["error"], errors.metrics["top5_error"]) == pytest.approx(
         (100 - 100 * hits[:, 0].mean(), 100 - 100 * hits[:, :5].any(1).mean())
     )
 
@@ -168,7 +175,7 @@ def test_diagnostics_measure_each_layer_and_change_nothing(digits):
     assert len(norms) == len(responses) == 7
     assert min(norms + responses) > 0
     assert diagnostics.step_milliseconds(training) > 0
-    assert 0 < diagnostics.clean_train_error(training) <= 100
+    assert 0 < diagnostics.on_training_images(training).metrics["error"] <= 100
     assert finish(training) == expected
 
 
@@ -210,7 +217,7 @@ def test_a_net_of_any_size_reads_the_small_images_and_another_gets_them_enlarged
     network = nets.named(
         name, {"channels": 4, "primary_capsules": 1, "decoder": False} if sides == {20} else {}
     )
-    source, settings = noise(nets.Task((1, 20, 20), 3), 80), Recipe(epochs=2, batch_size=16, start_scale=0.5)
+    source, settings = noise(nets.Dims((1, 20, 20), 3), 80), Recipe(epochs=2, batch_size=16, start_scale=0.5)
     training, seen = Training(network, settings, source, 0), []
     training.model.body.stem.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
     list(training.epoch())

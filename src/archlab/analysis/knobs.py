@@ -1,18 +1,17 @@
 """What each knob does to error, once size is accounted for."""
 
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 MOST_LEVELS = 6
 LEAST_RUNS = 3  # at a level
 RUNS_PER_KNOT = 15
 MOST_KNOTS = 10
 LEAST_SPARE = 4  # degrees of freedom
-RANK_TOLERANCE = 1e-9
 COLUMNS = ["family", "knob", "level", "runs", "effect", "low", "high", "importance", "p"]
 
 
@@ -49,6 +48,9 @@ def levels(values: pd.Series, most: int = MOST_LEVELS) -> pd.Series:
 def _effects(runs: pd.DataFrame, knob: str, size: str) -> Iterator[dict[str, Any]]:
     if len(runs) < 2 * LEAST_RUNS:
         return
+    from sklearn.preprocessing import SplineTransformer
+    from statsmodels.regression.linear_model import OLS
+
     level = levels(runs[knob], most=min(MOST_LEVELS, max(2, len(runs) // (2 * LEAST_RUNS))))
     counts = level.value_counts(sort=False)
     counts = counts[counts >= LEAST_RUNS]
@@ -56,30 +58,23 @@ def _effects(runs: pd.DataFrame, knob: str, size: str) -> Iterator[dict[str, Any
     if len(counts) < 2:
         return
     error, x = runs.loc[kept, "val_error"].to_numpy(), np.log(runs.loc[kept, size].to_numpy(float))
-    curve = _spline(x - x.mean())
-    alone = np.column_stack([np.ones(len(x)), curve])
-    both = np.column_stack([*(level[kept] == name for name in counts.index), curve]).astype(float)
-    (before, spare_before), (after, spare) = _residual(alone, error), _residual(both, error)
+    # A quadratic spline in log size. Too stiff a curve would leave some of size's effect for the knobs to claim.
+    knots = np.unique(np.quantile(x, np.linspace(0, 1, 2 + min(MOST_KNOTS, len(x) // RUNS_PER_KNOT))))
+    if len(knots) > 1:
+        curve = SplineTransformer(knots=knots[:, None], degree=2, include_bias=False).fit_transform(
+            x[:, None]
+        )
+    else:
+        curve = np.empty((len(x), 0))
+    terms = np.column_stack([level[kept] == name for name in counts.index])
+    with warnings.catch_warnings(action="ignore"):  # of a singular design, which the next test sees to
+        alone, both = (OLS(error, np.column_stack([first, curve])).fit() for first in (np.ones(len(x)), terms))
     # Where size follows from the knob alone, the two can't be told apart.
-    if spare < LEAST_SPARE or spare_before - spare < len(counts) - 1 or after <= 1e-12:
+    if both.df_resid < LEAST_SPARE or alone.df_resid - both.df_resid < len(counts) - 1 or both.ssr <= 1e-12:
         return
-    importance = max(0, 1 - (after / spare) / (before / spare_before))
-    p = stats.f.sf((before - after) / (len(counts) - 1) / (after / spare), len(counts) - 1, spare)
-    terms = np.linalg.pinv(both, RANK_TOLERANCE)[: len(counts)]
-    terms -= terms.mean(0)
-    halves = stats.t.ppf(0.975, spare) * np.sqrt(after / spare * (terms**2).sum(1))
-    for (name, count), effect, half in zip(counts.items(), terms @ error, halves, strict=True):
-        interval = {"effect": effect, "low": effect - half, "high": effect + half}
-        yield {"level": name, "runs": count, **interval, "importance": importance, "p": p}
-
-
-def _spline(x: np.ndarray) -> np.ndarray:
-    """A quadratic spline's basis. Too stiff a curve would leave some of size's effect for the knobs to claim."""
-    knots = np.unique(np.quantile(x, np.linspace(0, 1, 2 + min(MOST_KNOTS, len(x) // RUNS_PER_KNOT))[1:-1]))
-    return np.column_stack([x, x**2, *(np.maximum(x - knot, 0) ** 2 for knot in knots)])
-
-
-def _residual(design: np.ndarray, error: np.ndarray) -> tuple[float, int]:
-    """The sum of squares that a fit leaves, and its degrees of freedom."""
-    weights, _, rank, _ = np.linalg.lstsq(design, error, RANK_TOLERANCE)
-    return float(((error - design @ weights) ** 2).sum()), len(error) - int(rank)
+    importance, p = max(0, 1 - both.mse_resid / alone.mse_resid), both.compare_f_test(alone)[1]
+    centred = both.t_test(np.pad(np.eye(len(counts)) - 1 / len(counts), [(0, 0), (0, curve.shape[1])]))
+    for (name, count), effect, (low, high) in zip(
+        counts.items(), centred.effect, centred.conf_int(), strict=True
+    ):
+        yield dict(zip(COLUMNS[2:], (name, count, effect, low, high, importance, p), strict=True))

@@ -1,6 +1,7 @@
 """From a spec to a data set that is ready to train on, or to an account of it."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -42,6 +43,11 @@ class Dataset:
     def labels(self) -> np.ndarray:
         return np.array(open_array(self.folder, "labels"))
 
+    @property
+    def split(self) -> dict[str, Any]:
+        """Each split's rows, and the digest of the images that they count in."""
+        return {"images": self.folder.name} | {name: getattr(self, name) for name in SPLITS}
+
 
 def _silent(message: str) -> None:
     """Report no progress."""
@@ -59,12 +65,15 @@ def count(spec: DataSpec) -> dict[str, int]:
     return dict(zip(SPLITS, np.bincount(origins, minlength=len(SPLITS)).tolist(), strict=True))
 
 
-def prepare(spec: DataSpec, progress: Progress = _silent) -> Dataset:
-    """Decode the source unless it is cached, and split it."""
+def prepare(spec: DataSpec, progress: Progress = _silent, stored: Mapping[str, Any] | None = None) -> Dataset:
+    """Decode the source unless it is cached, and split it. A `stored` split holds, if it is of these very images."""
     source = open_source(spec, progress)
     shape, cached = shapes(source.outline, spec.image_size, spec.cache_size)
     store = open_store(source, cached, progress)
-    train, val, test = split(spec, store.array("labels"), store.array("origins"), store.array("groups"))
+    if stored and stored["images"] == store.name:
+        train, val, test = (stored[name] for name in SPLITS)
+    else:
+        train, val, test = split(spec, store.array("labels"), store.array("origins"), store.array("groups"))
     mean, std = _statistics(store.array("moments")[train], pixels=len(train) * cached[1] * cached[2])
     return Dataset(
         folder=store.folder,

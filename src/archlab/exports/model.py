@@ -51,7 +51,7 @@ class Model:
         """The torch module. An export never names code to run, so a family of one's own must have been given."""
         from safetensors.torch import load_file
 
-        from archlab.exports.module import Pipeline
+        from archlab.exports.module import load
 
         name = self.description["family"]
         if self.description["own_family"] and not self._family:
@@ -59,8 +59,8 @@ class Model:
         kind = nets.family(self._family) if self._family else nets.FAMILIES[name]
         if kind.code_digest != self.description["own_family"]:
             raise InputError(f"{self.file} was not made with this code for {name}", "family")
-        task = nets.Task(tuple(self.description["input"]), len(self.classes))
-        return Pipeline(kind.parse(self.description["knobs"]), task, load_file(self.file))
+        dims = nets.Dims(tuple(self.description["input"]), len(self.classes))
+        return load(kind.parse(self.description["knobs"]), dims, load_file(self.file))
 
     def __repr__(self) -> str:
         facts = self.description

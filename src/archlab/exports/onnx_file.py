@@ -12,16 +12,16 @@ import torch
 
 from archlab.exports.model import onnx_function
 from archlab.exports.module import Pipeline
-from archlab.studies.storage.manifest import Manifest
+from archlab.studies.storage.manifest import DataFacts
 
 TOLERANCE = 1e-3  # in probability
 
 
-def write(pipeline: Pipeline, manifest: Manifest, description: dict[str, Any], file: Path) -> str | None:
+def write(pipeline: Pipeline, data: DataFacts, description: dict[str, Any], file: Path) -> str | None:
     """Returns the reason if there can be no file. One that disagrees with the trained model is not kept."""
     if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
         return "install archlab with its `onnx` extra for one"
-    pixels = _probes(manifest)
+    pixels = _probes(data)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -46,10 +46,8 @@ def write(pipeline: Pipeline, manifest: Manifest, description: dict[str, Any], f
     return None
 
 
-def _probes(manifest: Manifest) -> np.ndarray:
+def _probes(data: DataFacts) -> np.ndarray:
     """Random images with the data's own statistics, since the data itself may be elsewhere."""
-    channels, height, width = manifest.data["cached_shape"]
-    values = np.random.default_rng(0).normal(
-        manifest.data["mean"], manifest.data["std"], (16, height, width, channels)
-    )
+    channels, height, width = data.cached_shape
+    values = np.random.default_rng(0).normal(data.mean, data.std, (16, height, width, channels))
     return (255 * values.clip(0, 1)).astype(np.uint8)

@@ -15,8 +15,8 @@ def fpn_backbone(network: Network, model: Classifier | None = None, channels: in
     """
     if not isinstance(network, Layered):
         raise InputError(f"{network.family} has no stages to hand out; use a residual or dense family")
-    task = network.published_task()
-    stages = [stage for stage in network.stages(task) if stage.name.startswith("stage")]
+    dims = network.published_dims()
+    stages = [stage for stage in network.stages(dims) if stage.name.startswith("stage")]
     keys = {stage.name: str(i) for i, stage in enumerate(stages)}
-    body = (network.build(task) if model is None else model).body
+    body = (network.build(dims) if model is None else model).body
     return BackboneWithFPN(body, keys, [stage.shape[0] for stage in stages], channels)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
-from archlab.nets.layered import Part
 from archlab.nets.layers import (
     NOTHING,
     Chain,
@@ -18,6 +17,7 @@ from archlab.nets.layers import (
     Linear,
     MaxPool,
     Norm,
+    Part,
     ReLU,
     Residual,
     Scale,

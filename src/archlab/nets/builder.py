@@ -7,8 +7,7 @@ from torch import nn
 
 from archlab.nets import layers, modules
 from archlab.nets.classifier import Classifier, initialise
-from archlab.nets.layered import Part
-from archlab.nets.layers import Layer
+from archlab.nets.layers import Layer, Part
 from archlab.nets.network import Init, Shape
 
 # Their output is a new tensor that their backward pass doesn't read, so a ReLU may overwrite it.

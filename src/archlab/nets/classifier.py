@@ -1,33 +1,42 @@
 """What the training loop sees of any network."""
 
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-from archlab.nets.network import Init
+
+class Outputs(NamedTuple):
+    """What a module gives its task's loss."""
+
+    scores: Tensor
+    auxiliary: Sequence[tuple[float, Tensor]] = ()  # the scores of side heads, each with its weight
+    penalties: Sequence[Tensor] = ()  # a family's own terms
 
 
 class Classifier(nn.Module):
-    """Turns a batch of images into class scores. A family with a loss of its own overrides `loss`."""
+    """Turns a batch of images into class scores. A family that trains on more overrides `outputs`."""
+
+    gives_lengths = False  # from 0 to 1, in place of logits
 
     def __init__(self, body: nn.Module, memory_format: torch.memory_format = torch.channels_last) -> None:
         super().__init__()
         self.body = body
         self.memory_format = memory_format
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, labels: Tensor | None = None, progress: float = 0) -> Any:
+        """The scores; or with labels, the `Outputs` for training."""
+        return self.scores(x) if labels is None else self.outputs(x, labels, progress)
+
+    def scores(self, x: Tensor) -> Tensor:
         return self.body(x)
 
-    def probabilities(self, scores: Tensor) -> Tensor:
-        return scores.softmax(1)
-
-    def loss(self, x: Tensor, y: Tensor, *, label_smoothing: float, progress: float) -> tuple[Tensor, Tensor]:
-        """The batch's mean loss and its scores. `progress` runs from 0 to 1 over training."""
-        scores = self(x)
-        return F.cross_entropy(scores, y, label_smoothing=label_smoothing), scores
+    def outputs(self, x: Tensor, labels: Tensor, progress: float) -> Outputs:
+        return Outputs(self.scores(x))
 
 
-def initialise(body: nn.Module, init: Init) -> None:
+def initialise(body: nn.Module, init: str) -> None:
     """He-normal convs and a zero bias in the last linear layer; or PyTorch's own defaults."""
     if init == "pytorch":
         return

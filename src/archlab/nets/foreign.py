@@ -6,23 +6,23 @@ from torch.nn import functional as F
 from torch.nn.parameter import is_lazy
 
 from archlab.nets.classifier import Classifier
-from archlab.nets.network import FamilyError, Task
+from archlab.nets.network import Dims, FamilyError
 
 
 class Foreign(Classifier):
     """Stays in the default memory layout, in which `view` works and every conv's gradient is right."""
 
-    def __init__(self, body: object, task: Task) -> None:
+    def __init__(self, body: object, dims: Dims) -> None:
         if not isinstance(body, nn.Module):
             raise FamilyError(f"it returned {type(body).__name__}, not an nn.Module")
         super().__init__(body, torch.contiguous_format)
-        self.classes = task.classes
+        self.classes = dims.classes
         if any(map(is_lazy, [*body.parameters(), *body.buffers()])):
             with torch.no_grad():
-                self.eval()(torch.zeros(2, *task.shape))
+                self.eval()(torch.zeros(2, *dims.shape))
             self.train()
 
-    def forward(self, x: Tensor) -> Tensor:
+    def scores(self, x: Tensor) -> Tensor:
         # A grey batch can pass for contiguous with channels-last strides, which convs would then follow.
         scores = self.body(x.flatten(1).unflatten(1, x.shape[1:]))
         if not isinstance(scores, Tensor) or scores.shape != (x.shape[0], self.classes):
@@ -34,14 +34,14 @@ class Foreign(Classifier):
 class ForRGB(Foreign):
     """Feeds a net for RGB images: grey is repeated, and other channel counts go through a 1x1 conv."""
 
-    def __init__(self, body: nn.Module, task: Task, side: int | None) -> None:
-        super().__init__(body, task)
-        channels = task.shape[0]
+    def __init__(self, body: nn.Module, dims: Dims, side: int | None) -> None:
+        super().__init__(body, dims)
+        channels = dims.shape[0]
         self.to_rgb = nn.Identity() if channels in (1, 3) else nn.Conv2d(channels, 3, 1, bias=False)
         self.side = side
 
-    def forward(self, x: Tensor) -> Tensor:
+    def scores(self, x: Tensor) -> Tensor:
         x = self.to_rgb(x)
         if self.side:
             x = F.interpolate(x, (self.side, self.side), mode="bilinear")
-        return super().forward(x.expand(-1, 3, -1, -1))
+        return super().scores(x.expand(-1, 3, -1, -1))

@@ -4,23 +4,15 @@ from abc import abstractmethod
 from collections.abc import Hashable
 from functools import lru_cache
 from hashlib import blake2b
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Self
 
 from pydantic import model_validator
 
-from archlab.nets.layers import Chain, Layer
-from archlab.nets.network import Init, Network, Size, Stage, Task
+from archlab.nets.layers import Chain, Part
+from archlab.nets.network import Dims, Init, Network, Size, Stage
 
 if TYPE_CHECKING:
     from archlab.nets.classifier import Classifier
-
-
-class Part(NamedTuple):
-    """A top-level piece of a network: its stem, a stage or its head."""
-
-    name: str
-    layer: Layer
-    text: str
 
 
 class Layered(Network):
@@ -37,24 +29,24 @@ class Layered(Network):
     def parts(self, classes: int) -> list[Part]:
         """The one description that gives the counts, the identity and the module."""
 
-    def size(self, task: Task) -> Size:
-        _, params, macs, convs = _whole(self, task.classes).measure(task.shape)
+    def size(self, dims: Dims) -> Size:
+        _, params, macs, convs = _whole(self, dims.classes).measure(dims.shape)
         return Size(params, macs, convs)
 
-    def stages(self, task: Task) -> list[Stage]:
-        stages, shape = [], task.shape
-        for name, layer, text in self.parts(task.classes):
+    def stages(self, dims: Dims) -> list[Stage]:
+        stages, shape = [], dims.shape
+        for name, layer, text in self.parts(dims.classes):
             shape, params, macs, _ = layer.measure(shape)
-            stages.append(Stage(name, (task.classes,) if name == "head" else shape, params, macs, text))
+            stages.append(Stage(name, (dims.classes,) if name == "head" else shape, params, macs, text))
         return stages
 
-    def identity(self, task: Task) -> Hashable:
-        return blake2b(repr(_whole(self, task.classes)).encode(), digest_size=16).digest()
+    def identity(self, dims: Dims) -> Hashable:
+        return blake2b(repr(_whole(self, dims.classes)).encode(), digest_size=16).digest()
 
-    def build(self, task: Task, init: Init = "he_fan_out") -> "Classifier":
+    def build(self, dims: Dims, init: Init = "he_fan_out") -> "Classifier":
         from archlab.nets.builder import build
 
-        return build(self.parts(task.classes), task.shape, init)
+        return build(self.parts(dims.classes), dims.shape, init)
 
 
 @lru_cache(maxsize=64)  # a candidate's size and identity are asked for together

@@ -34,6 +34,14 @@ class Layer(ABC):
     def measure(self, shape: Shape) -> Measure: ...
 
 
+class Part(NamedTuple):
+    """A top-level piece of a network: its stem, a stage or its head."""
+
+    name: str
+    layer: Layer
+    text: str
+
+
 class Elementwise(Layer):
     def measure(self, shape: Shape) -> Measure:
         return Measure(shape)

@@ -19,15 +19,15 @@ Init = Literal["he_fan_out", "he_fan_in", "pytorch"]
 
 
 @dataclass(frozen=True)
-class Task:
+class Dims:
     """The images (channels, height, width) that a network reads, and how many classes it tells apart."""
 
     shape: Shape
     classes: int
 
 
-CIFAR = Task((3, 32, 32), 10)
-IMAGENET = Task((3, 224, 224), 1000)
+CIFAR = Dims((3, 32, 32), 10)
+IMAGENET = Dims((3, 224, 224), 1000)
 
 
 @dataclass(frozen=True)
@@ -68,17 +68,17 @@ class Network(Spec):
     code_digest: ClassVar[str | None] = None
 
     @abstractmethod
-    def size(self, task: Task) -> Size: ...
+    def size(self, dims: Dims) -> Size: ...
 
     @abstractmethod
-    def stages(self, task: Task) -> list[Stage]: ...
+    def stages(self, dims: Dims) -> list[Stage]: ...
 
     @abstractmethod
-    def identity(self, task: Task) -> Hashable:
+    def identity(self, dims: Dims) -> Hashable:
         """A small value that is equal for two networks exactly when they resolve to the same one."""
 
     @abstractmethod
-    def build(self, task: Task, init: Init = "he_fan_out") -> "Classifier":
+    def build(self, dims: Dims, init: Init = "he_fan_out") -> "Classifier":
         """A new module, with weights drawn from torch's global generator."""
 
     @classmethod
@@ -86,7 +86,7 @@ class Network(Spec):
         """The knobs that a lower-case published name stands for, if it is one of this family's."""
         return None
 
-    def published_task(self) -> Task:
+    def published_dims(self) -> Dims:
         """The input and classes that it was published for."""
         return IMAGENET if getattr(self, "layout", None) == "imagenet" else CIFAR
 

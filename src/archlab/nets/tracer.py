@@ -1,4 +1,4 @@
-"""Counts a torch module by running its loss once, on the meta device where it allows that."""
+"""Counts a torch module by running it once, as training does, on the meta device where it allows that."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -11,7 +11,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from archlab.errors import InputError
-from archlab.nets.network import Network, Size, Stage, Task
+from archlab.nets.network import Dims, Network, Size, Stage
 
 T = TypeVar("T")
 
@@ -34,11 +34,11 @@ def without_values(work: Callable[[], T]) -> T:
         return on("cpu")
 
 
-def trace(network: Network, task: Task) -> tuple[Size, list[Stage]]:
-    return without_values(partial(_trace, network, task))
+def trace(network: Network, dims: Dims) -> tuple[Size, list[Stage]]:
+    return without_values(partial(_trace, network, dims))
 
 
-def _trace(network: Network, task: Task) -> tuple[Size, list[Stage]]:
+def _trace(network: Network, dims: Dims) -> tuple[Size, list[Stage]]:
     counter = FlopCounterMode(display=False)
     macs, shapes = Counter[str](), dict[str, tuple[int, ...]]()
 
@@ -55,14 +55,14 @@ def _trace(network: Network, task: Task) -> tuple[Size, list[Stage]]:
 
     # The counter can't see into fused attention, which gradients and the math backend both turn off.
     with sdpa_kernel(SDPBackend.MATH):
-        model = network.build(task, "pytorch").eval()
+        model = network.build(dims, "pytorch").eval()
         parts = dict(_parts(model.body))
         for name, part in parts.items():
             part.register_forward_pre_hook(partial(enter, name))
             part.register_forward_hook(partial(leave, name))
         with counter:
-            x, y = torch.zeros(_BATCH, *task.shape), torch.zeros(_BATCH, dtype=torch.long)
-            model.loss(x, y, label_smoothing=0.0, progress=0.0)
+            x, y = torch.zeros(_BATCH, *dims.shape), torch.zeros(_BATCH, dtype=torch.long)
+            model(x, y)
 
     size = Size(_params(model), so_far(), sum(isinstance(module, _CONVS) for module in model.modules()))
     stages = [
@@ -70,7 +70,7 @@ def _trace(network: Network, task: Task) -> tuple[Size, list[Stage]]:
     ]
     rest = size.params - sum(stage.params for stage in stages), size.macs - macs.total()
     if any(rest):
-        stages.append(Stage("other", (task.classes,), *rest, "outside the parts above"))
+        stages.append(Stage("other", (dims.classes,), *rest, "outside the parts above"))
     return size, stages
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from archlab.errors import InputError, suggest, under
-from archlab.nets import Network, Size, Task
+from archlab.nets import Dims, Network, Size
 from archlab.trainers import Recipe
 
 Knobs = dict[str, Any]
@@ -23,8 +23,8 @@ def trainer_knobs(knobs: Mapping[str, Any]) -> Knobs:
     return {name.removeprefix(TRAINER): value for name, value in knobs.items() if name.startswith(TRAINER)}
 
 
-def trainable_size(network: Network, task: Task) -> Size:
-    size = network.size(task)
+def trainable_size(network: Network, dims: Dims) -> Size:
+    size = network.size(dims)
     for measure, limit in LIMITS.items():
         if getattr(size, measure) > limit:
             raise InputError(
@@ -40,6 +40,8 @@ class Candidate:
     size: Size
     knobs: Knobs  # the family and every active knob: enough to resolve this candidate again
     identity: Hashable
+    dims: Dims
+    entry: int | None = None  # of a space
 
     def measure(self, objective: str) -> int:
         return getattr(self.size, objective)
@@ -47,28 +49,29 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Resolver:
-    """What a study's knobs mean: its task, its families and their defaults, and its recipes."""
+    """What a study's knobs mean: its images and classes, its families and their defaults, and its recipes."""
 
-    task: Task
+    dims: Dims
     families: Mapping[str, type[Network]]
     defaults: Mapping[str, Knobs]
     recipes: Mapping[str, Recipe]
     default_recipe: str
 
-    def resolve(self, knobs: Mapping[str, Any]) -> Candidate:
+    def resolve(self, knobs: Mapping[str, Any], entry: int | None = None) -> Candidate:
         family = knobs["family"]
         network = self.families[family].parse(self._model_knobs(knobs))
         if not network.code_digest and vars(network).get("dropout") == "between":
             # Blocks of one conv have no place between two, and such a net must not be labelled with dropout.
             without = network.parse(vars(network) | {"dropout": "none"})
-            network = without if without.identity(self.task) == network.identity(self.task) else network
+            network = without if without.identity(self.dims) == network.identity(self.dims) else network
         recipe = self._recipe(knobs)
         settings = recipe.settings()
         active = {"family": family, **network.knobs()}
         active |= {RECIPE: knobs[RECIPE]} if RECIPE in knobs else {}
         active |= {TRAINER + name: value for name, value in settings.items() if TRAINER + name in knobs}
-        size = trainable_size(network, self.task)
-        return Candidate(network, recipe, size, active, (network.identity(self.task), *settings.items()))
+        size = trainable_size(network, self.dims)
+        identity = network.identity(self.dims), *settings.items()
+        return Candidate(network, recipe, size, active, identity, self.dims, entry)
 
     def order(self, family: str) -> list[str]:
         """Every knob of a family and the trainer, each after those that it depends on."""

@@ -26,6 +26,9 @@ class Choice:
     def ordered(self) -> bool:
         return all(type(value) in (int, float) for value in self.values)
 
+    def has(self, value: Any) -> bool:
+        return value in self.values
+
     def at(self, quantile: float) -> Any:
         return self.values[min(int(quantile * len(self.values)), len(self.values) - 1)]
 
@@ -55,6 +58,9 @@ class Range:
         if self.step is None:
             return math.inf
         return int((_exact(self.high) - _exact(self.low)) / _exact(self.step)) + 1
+
+    def has(self, value: float) -> bool:
+        return self.low <= value <= self.high
 
     def nth(self, index: int) -> float:
         assert self.step is not None

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import starmap
 from typing import Any
 
 from archlab.errors import InputError, under
@@ -17,9 +18,9 @@ MAX_ENTRIES = 1000
 MAX_CHOICES = 1000  # listed values of one knob
 MAX_ENUMERATED = 20_000  # a larger space is sampled
 DRAWS = 2000
-OUTSIDE = -1  # the entry of a point that the space did not give
+OUTSIDE = -1  # the entry of a candidate that the space did not give
 
-Pick = Callable[[str, Domain], Any]
+Choose = Callable[[str, Domain], Any]
 
 
 @dataclass(frozen=True)
@@ -34,21 +35,6 @@ class Entry:
     def count(self) -> float:
         """Of combinations, inactive knobs included."""
         return math.prod(float(domain.count) for domain in self.domains.values())
-
-
-@dataclass(frozen=True)
-class Point:
-    """One combination of an entry's knobs: a candidate, or the reason why it is left out."""
-
-    entry: int
-    knobs: Knobs
-    candidate: Candidate | None
-    fault: InputError | None = None
-    over: str | None = None  # the budget that it exceeds
-
-    @property
-    def fits(self) -> bool:
-        return self.candidate is not None and self.over is None
 
 
 @dataclass
@@ -74,47 +60,48 @@ class Space:
         self.count = sum(entry.count for entry in self.entries)
         self.enumerable = self.count <= MAX_ENUMERATED
 
-    def draw(self, index: int, pick: Pick) -> Point:
-        """The point of entry `index` that `pick` chooses, knob by knob. It is asked about active knobs only."""
-        return self._point(index, self._choose(self.entries[index], pick))
+    def draw(self, index: int, pick: Choose) -> Knobs:
+        """The knobs of entry `index` that `pick` chooses, one by one. It is asked about active knobs only."""
+        return self._choose(self.entries[index], pick)
 
-    def at_random(self, rng: random.Random, index: int | None = None, lean: float = 1) -> Point:
+    def candidate(self, index: int, knobs: Knobs) -> Candidate | None:
+        """None if it can't be built, or is over a budget."""
+        built = self._build(index, knobs)
+        return built if isinstance(built, Candidate) and not self._over(built) else None
+
+    def at_random(self, rng: random.Random, index: int | None = None, lean: float = 1) -> Candidate | None:
         """A uniform draw. A `lean` above 1 favours small values."""
-        index = rng.randrange(len(self.entries)) if index is None else index
-        return self.draw(index, lambda _, domain: _at_random(domain, rng, lean))
+        return self.candidate(*self._random(rng, index, lean))
 
-    def near(self, point: Point, rng: random.Random) -> Point:
+    def near(self, parent: Candidate, rng: random.Random) -> Candidate | None:
         """With one or two knobs drawn again, and any that this makes active."""
-        free = [
-            knob
-            for knob, d in self.entries[point.entry].domains.items()
-            if d.count > 1 and knob in point.knobs
-        ]
+        assert parent.entry is not None
+        domains = self.entries[parent.entry].domains
+        knobs = {
+            k: parent.knobs[k] for k, d in domains.items() if k in parent.knobs and d.has(parent.knobs[k])
+        }
+        free = [knob for knob in knobs if domains[knob].count > 1]
         redrawn = rng.choices(free, k=rng.randint(1, 2)) if free else []
-        kept = {knob: value for knob, value in point.knobs.items() if knob not in redrawn}
-        return self.draw(
-            point.entry, lambda knob, domain: kept[knob] if knob in kept else domain.at(rng.random())
-        )
+        kept = {knob: value for knob, value in knobs.items() if knob not in redrawn}
+        drawn = self.draw(parent.entry, lambda knob, d: kept[knob] if knob in kept else d.at(rng.random()))
+        return self.candidate(parent.entry, drawn)
 
-    def sweep(self, rng: random.Random) -> Iterator[Point]:
-        """Every point of an enumerable space; of another, draws that lean ever more toward small nets."""
-        if not self.enumerable:
-            return (self.at_random(rng, lean=1 + (4 * n / DRAWS) ** 3) for n in range(DRAWS))
-        return (self._point(i, knobs) for i, entry in enumerate(self.entries) for knobs in self._grid(entry))
+    def sweep(self, rng: random.Random) -> Iterator[Candidate]:
+        """Every candidate of an enumerable space; of another, draws that lean ever more toward small nets."""
+        return filter(None, starmap(self.candidate, self._sweep(rng)))
 
     def survey(self) -> Survey:
         rng = random.Random(0)
         survey, seen = Survey(exact=self.enumerable), set()
-        for point in self.sweep(rng) if self.enumerable else (self.at_random(rng) for _ in range(DRAWS)):
-            if point.candidate is None:
-                reason, example = "can't be built", str(point.fault)
-            elif point.over:
-                reason, example = f"over max_{point.over}", point.candidate.network.name
-            elif point.candidate.identity in seen:
-                reason, example = "same as another", point.candidate.network.name
+        drawn = self._sweep(rng) if self.enumerable else (self._random(rng) for _ in range(DRAWS))
+        for built in starmap(self._build, drawn):
+            if isinstance(built, InputError):
+                reason, example = "can't be built", str(built)
+            elif (over := self._over(built)) or built.identity in seen:
+                reason, example = f"over max_{over}" if over else "same as another", built.network.name
             else:
-                seen.add(point.candidate.identity)
-                survey.candidates.append(point.candidate)
+                seen.add(built.identity)
+                survey.candidates.append(built)
                 continue
             survey.left_out[reason] += 1
             survey.examples.setdefault(reason, example)
@@ -139,18 +126,15 @@ class Space:
 
     def check_budgets(self) -> None:
         over = []
-        for point in self.sweep(random.Random(0)):
-            if point.fits:
-                return
-            if point.candidate and point.over:
-                over.append(
-                    (point.candidate.measure(point.over) / self.budgets[point.over], point.over, point)
-                )
-        _, measure, point = min(over, key=lambda item: item[0])
-        assert point.candidate
+        for built in starmap(self._build, self._sweep(random.Random(0))):
+            if isinstance(built, Candidate):
+                if not (measure := self._over(built)):
+                    return
+                over.append((built.measure(measure) / self.budgets[measure], measure, built))
+        _, measure, smallest = min(over, key=lambda item: item[0])
         raise InputError(
-            f"no candidate is within {self.budgets[measure]:,}; the smallest is {point.candidate.network.name} "
-            f"with {point.candidate.measure(measure):,} {measure}, so raise the cap or add smaller values",
+            f"no candidate is within {self.budgets[measure]:,}; the smallest is {smallest.network.name} "
+            f"with {smallest.measure(measure):,} {measure}, so raise the cap or add smaller values",
             f"max_{measure}",
         )
 
@@ -171,13 +155,9 @@ class Space:
         first = None
         for knobs in self._some(entry):
             if needing in knobs:
-                try:
-                    self.resolver.resolve(knobs)
+                if isinstance(built := self._build(OUTSIDE, knobs), Candidate):
                     return None
-                except FamilyError:
-                    raise
-                except InputError as fault:
-                    first = first or fault
+                first = first or built
         return first
 
     def _some(self, entry: Entry) -> Iterator[Knobs]:
@@ -198,7 +178,7 @@ class Space:
                     domains[knob] = parse_domain(values, partial(self.resolver.check, family, knob))
         return Entry(family, {k: domains[k] for k in self.resolver.order(family) if k in domains}, position)
 
-    def _choose(self, entry: Entry, pick: Pick) -> Knobs:
+    def _choose(self, entry: Entry, pick: Choose) -> Knobs:
         knobs: Knobs = {"family": entry.family}
         for knob, domain in entry.domains.items():
             if self.resolver.is_active(knob, knobs):
@@ -217,15 +197,26 @@ class Space:
 
         return extend({"family": entry.family}, list(entry.domains))
 
-    def _point(self, index: int, knobs: Knobs) -> Point:
+    def _random(self, rng: random.Random, index: int | None = None, lean: float = 1) -> tuple[int, Knobs]:
+        index = rng.randrange(len(self.entries)) if index is None else index
+        return index, self.draw(index, lambda _, domain: _at_random(domain, rng, lean))
+
+    def _sweep(self, rng: random.Random) -> Iterator[tuple[int, Knobs]]:
+        if not self.enumerable:
+            return (self._random(rng, lean=1 + (4 * n / DRAWS) ** 3) for n in range(DRAWS))
+        return ((index, knobs) for index, entry in enumerate(self.entries) for knobs in self._grid(entry))
+
+    def _build(self, index: int, knobs: Knobs) -> Candidate | InputError:
         try:
-            candidate = self.resolver.resolve(knobs)
+            return self.resolver.resolve(knobs, index)
         except FamilyError:
             raise
         except InputError as fault:
-            return Point(index, knobs, None, fault=fault)
-        over = next((name for name, cap in self.budgets.items() if candidate.measure(name) > cap), None)
-        return Point(index, knobs, candidate, over=over)
+            return fault
+
+    def _over(self, candidate: Candidate) -> str | None:
+        """The budget that it exceeds."""
+        return next((name for name, cap in self.budgets.items() if candidate.measure(name) > cap), None)
 
 
 def _at_random(domain: Domain, rng: random.Random, lean: float) -> Any:

@@ -1,19 +1,32 @@
-"""A study's results as data frames."""
+"""The one owner of a study's front, its progress and its tables."""
+
+from __future__ import annotations
 
 import math
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from archlab.analysis.front import front
+from archlab.files import write_atomically
+from archlab.processes import lazy_import
 from archlab.search_space.ablation import LR
+from archlab.search_space.ablation_spec import AblationSpec
 from archlab.search_space.candidates import TRAINER, Knobs, trainer_knobs
+from archlab.studies.definition.settings import Resolved
 from archlab.studies.storage import manifest as manifests
 from archlab.studies.storage.record import Record, Trial
 from archlab.trainers import Recipe
+
+if TYPE_CHECKING:
+    import pandas as pd
+else:
+    pd = lazy_import("pandas")  # the front and the progress need none
 
 COLUMNS = ["trial", "model", "state", "seed", "epochs", "params", "macs", "convs"]
 COLUMNS += ["val_error", "test_error", "seconds"]
@@ -22,20 +35,54 @@ _ABLATION_COLUMNS += ["p_adjusted", "verdict", "test_mean", "test_sd"]
 _LAYER_MEASURES = ("responses", "initial_gradients", "gradients")
 
 
+def front_of(trials: Iterable[Trial], size: str | None) -> list[Trial]:
+    """A search's fully trained trials that none beats on both error and this size, smallest first.
+
+    Of exact ties, the first stands. With no size it is the best alone, and of equals the one with fewest parameters.
+    """
+    by = size or "params"
+    rivals = [t for t in trials if t.state == "complete" and t.entry is not None and t.size(by) >= 0]
+    members = front([trial.size(by) for trial in rivals], [trial.error for trial in rivals])
+    return [rivals[index] for index in (members if size else members[-1:])]
+
+
+def weights_kept(trials: list[Trial], resolved: Resolved) -> set[Trial]:
+    """Of every trial that `pick` could name, and of every run of an arm."""
+    runs = (trial for trial in trials if trial.arm and trial.state == "complete")
+    return {*front_of(trials, resolved.search.size), *runs}
+
+
+@dataclass(frozen=True)
+class Progress:
+    planned: int | None  # None where only `hours` limits the trials
+    ended: int
+    settled: int  # those that have ended and will not run again
+    states: Counter[str]
+
+    @classmethod
+    def of(cls, record: Record, resolved: Resolved) -> Progress:
+        trials, asked = list(record.trials), resolved.trials if resolved.ablation else resolved.search.limit
+        planned = record.plan.trials if record.plan else asked
+        ended, settled = sum(trial.ended for trial in trials), sum(trial.settled for trial in trials)
+        return cls(planned and max(planned, len(trials)), ended, settled, Counter(t.state for t in trials))
+
+
 class Results:
     """What a study holds so far. Errors are in percent."""
 
+    PAGE = "report.html"
+
     def __init__(self, record: Record, manifest: manifests.Manifest) -> None:
-        self.record, self.manifest = record, manifest
+        self.record, self.manifest, self.resolved = record, manifest, manifest.resolved
         self.folder = record.folder
 
     @classmethod
-    def read(cls, folder: Path) -> "Results":
+    def read(cls, folder: Path) -> Results:
         manifest = manifests.read(folder)
         return cls(Record(folder), manifest)
 
     def __repr__(self) -> str:
-        return f"<Results of {self.folder}: {self.trials['state'].value_counts().to_dict()}>"
+        return f"<Results of {self.folder}: {dict(self.progress.states)}>"
 
     def __fspath__(self) -> str:
         """Results stand for their folder, in any function that takes one."""
@@ -43,7 +90,7 @@ class Results:
 
     @property
     def report(self) -> Path:
-        return self.folder / "report.html"
+        return self.folder / self.PAGE
 
     @cached_property
     def trials(self) -> pd.DataFrame:
@@ -69,21 +116,26 @@ class Results:
         """Each trial's knobs, with its recipe's value of any setting that is a knob of another trial."""
         trials = self.record.trials
         settings = dict.fromkeys(name for trial in trials for name in trainer_knobs(trial.knobs))
-        trainings = (self.manifest.training(trial.knobs) for trial in trials)
+        trainings = (vars(self.resolved.training(trial.knobs)) for trial in trials)
         return [
             trial.knobs | {TRAINER + s: training[s] for s in settings if Recipe.is_active(s, training)}
             for trial, training in zip(trials, trainings, strict=True)
         ]
 
+    @property
+    def design(self) -> AblationSpec:
+        assert self.resolved.ablation, "a search has none"
+        return self.resolved.ablation
+
+    @property
+    def progress(self) -> Progress:
+        return Progress.of(self.record, self.resolved)
+
     @cached_property
     def front(self) -> pd.DataFrame:
-        """The fully trained trials that none beats on both objectives, smallest first. An ablation has none."""
-        rivals = [
-            trial for trial in self.record.trials if trial.state == "complete" and trial.entry is not None
-        ]
-        sizes = [trial.size(self.manifest.size_objective) for trial in rivals]
-        members = front(sizes, [trial.last("val_error") for trial in rivals])
-        return self.trials.iloc[[rivals[index].number for index in members]].reset_index(drop=True)
+        """The fully trained trials that none beats on the objectives, smallest first. An ablation has none."""
+        members = front_of(self.record.trials, self.resolved.search.size_objective)
+        return self.trials.iloc[[trial.number for trial in members]].reset_index(drop=True)
 
     @cached_property
     def curves(self) -> pd.DataFrame:
@@ -100,9 +152,7 @@ class Results:
     def class_errors(self, trial: int) -> dict[str, float]:
         """A fully trained trial's validation error in each class."""
         errors = self.record.trials[trial].result.get("class_errors", ())
-        return {
-            name: e for name, e in zip(self.manifest.data["classes"], errors, strict=False) if e is not None
-        }
+        return {name: e for name, e in zip(self.manifest.data.classes, errors, strict=False) if e is not None}
 
     @cached_property
     def layers(self) -> pd.DataFrame:
@@ -118,16 +168,15 @@ class Results:
     @cached_property
     def ablation(self) -> pd.DataFrame | None:
         """One row per arm, compared with the baseline."""
-        if not self.manifest.arms:
+        if not (spec := self.resolved.ablation):
             return None
         from archlab.analysis.ablation import compare
 
-        spec, metric = self.manifest.ablation, self.manifest.metric
-        runs = self.trials
+        runs, metric = self.trials, self.manifest.metric
         if "tunes" in runs:  # a failed try holds its arm up, so it counts against it
             runs = runs.assign(arm=runs["arm"].fillna(runs["tunes"].where(runs["state"] == "failed")))
         table = compare(runs, list(self.manifest.arms), metric, spec.margin).assign(metric=metric)
-        table = table.join(pd.DataFrame(self.manifest.arms.values()).drop(columns="levels"))
+        table = table.join(pd.DataFrame(map(vars, self.manifest.arms.values())).drop(columns="levels"))
         table["mismatch"] = 100 * table["mismatch"].astype(float)
         if spec.tune_lr:
             table["lr"] = [self._chosen_lr(arm) for arm in table["arm"]]
@@ -143,28 +192,29 @@ class Results:
     @cached_property
     def effects(self) -> pd.DataFrame | None:
         """A factorial's main effects and two-way interactions."""
-        levels = {arm: facts["levels"] for arm, facts in self.manifest.arms.items() if facts["levels"]}
+        levels = {arm: facts.levels for arm, facts in self.manifest.arms.items() if facts.levels}
         if not levels:
             return None
         from archlab.analysis.ablation import effects
 
         return effects(self.trials, levels, self.manifest.metric)
 
-    @property
-    def planned(self) -> int:
-        """How many trials the study asks for."""
-        if self.manifest.arms:
-            return len(self.manifest.arms) * self.manifest.ablation.runs_per_arm
-        return max(self.manifest.search.limit or 0, len(self.record.trials))
+    def write_tables(self) -> None:
+        frames = {"trials": self.trials, "ablation": self.ablation, "effects": self.effects}
+        frames |= {"front": None if self.manifest.arms else self.front}
+        for name, frame in (frames | {"layers": self.layers if len(self.layers) else None}).items():
+            if frame is not None:
+                write_atomically(self.folder / f"{name}.csv", to_csv(frame))
 
-    @property
+    def unpruned_seconds(self, trial: Trial) -> float:
+        """The training that it took, or would have taken in full at its own speed."""
+        recipe, size = self.resolved.training(trial.knobs), self.manifest.data.shape[1:]
+        return trial.seconds / (recipe.work_done(size, trial.epochs) if trial.state == "pruned" else 1)
+
+    @cached_property
     def seconds_saved(self) -> float:
-        """The training that pruning left out, at each pruned trial's own speed, less what it caused to be repeated."""
-        pruned = (trial for trial in self.record.trials if trial.state == "pruned")
-        skipped = sum(
-            trial.seconds * (1 / self.manifest.work_done(trial.knobs, trial.epochs) - 1) for trial in pruned
-        )
-        return skipped - sum(trial.repeated_seconds for trial in self.record.trials)
+        """The training that pruning left out, less what it caused to be repeated."""
+        return sum(self.unpruned_seconds(t) - t.seconds - t.repeated_seconds for t in self.record.trials)
 
     @property
     def _columns(self) -> list[str]:
@@ -190,3 +240,14 @@ class Results:
 
     def _chosen_lr(self, arm: str) -> float:
         return next((trial.knobs[LR] for trial in self.record.trials if trial.arm == arm), math.nan)
+
+
+def to_csv(frame: pd.DataFrame) -> str:
+    """A spreadsheet would run text that starts like a formula, so that gets an apostrophe ahead of it."""
+
+    def inert(value: Any) -> Any:
+        risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+        return f"'{value}" if risky else value
+
+    words = {str(name): frame[name].map(inert) for name in frame.select_dtypes(exclude=["number", "bool"])}
+    return frame.assign(**words).to_csv(index=False, float_format="%.10g")

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from archlab.trainers import augment, devices, normalize
+from archlab.trainers.dataset import TrainingData
 from archlab.trainers.recipe import Recipe
-from archlab.trainers.source import Source
 
 Batch = tuple[Tensor, Tensor]
 
@@ -22,7 +22,13 @@ _resident: dict[tuple[str, torch.device], Tensor] = {}
 
 class Batches:
     def __init__(
-        self, source: Source, recipe: Recipe, seed: int, device: torch.device, layout: torch.memory_format
+        self,
+        source: TrainingData,
+        targets: Tensor,
+        recipe: Recipe,
+        seed: int,
+        device: torch.device,
+        layout: torch.memory_format,
     ) -> None:
         self.source, self.recipe, self.seed, self.device, self.layout = source, recipe, seed, device, layout
         self.size = recipe.batch_for(len(source.train))
@@ -30,7 +36,7 @@ class Batches:
         self.normalize = normalize.fit(recipe.normalize, source).to(device)
         self.images = np.asarray(source.images)
         self.resident = _on_device(source, device)
-        self.labels = torch.tensor(np.asarray(source.labels), device=device)
+        self.targets = targets.to(device)
 
     def training(self, epoch: int, start: int = 0) -> Iterator[Batch]:
         """One epoch's batches, from batch `start` on."""
@@ -40,12 +46,12 @@ class Batches:
         draws = torch.from_numpy(rng.random((count, 4), dtype=np.float32)).to(self.device)
         flips = torch.from_numpy(self._flips(epoch, rng)[order]).to(self.device)
         rows = self.source.train[order[: self.per_epoch * self.size]]
-        for part, images, labels in self._read(rows, start):
-            yield self._laid_out(self._augmented(images, draws[part], flips[part])), labels
+        for part, images, targets in self._read(rows, start):
+            yield self._laid_out(self._augmented(images, draws[part], flips[part])), targets
 
     def evaluation(self, rows: np.ndarray) -> Iterator[Batch]:
-        for _, images, labels in self._read(rows):
-            yield self._laid_out(augment.centre(images, self.source.shape[1:])), labels
+        for _, images, targets in self._read(rows):
+            yield self._laid_out(augment.centre(images, self.source.shape[1:])), targets
 
     def _read(self, rows: np.ndarray, start: int = 0) -> Iterator[tuple[slice, Tensor, Tensor]]:
         index = torch.tensor(rows, device=self.device)
@@ -57,7 +63,7 @@ class Batches:
         else:
             batches = prefetched(self.images, [rows[part] for part in parts], self.device)
         for part, pixels in zip(parts, batches, strict=True):
-            yield part, self.normalize(pixels), self.labels[index[part]]
+            yield part, self.normalize(pixels), self.targets[index[part]]
 
     def _flips(self, epoch: int, rng: np.random.Generator) -> np.ndarray:
         count = len(self.source.train)
@@ -97,11 +103,11 @@ def prefetched(images: np.ndarray, batches: Sequence[np.ndarray], device: torch.
             yield ahead.popleft().result().to(device, non_blocking=True)
 
 
-def fits_on(card_bytes: int, source: Source) -> bool:
+def fits_on(card_bytes: int, source: TrainingData) -> bool:
     return source.images.nbytes <= RESIDENT_SHARE * card_bytes
 
 
-def _on_device(source: Source, device: torch.device) -> Tensor | None:
+def _on_device(source: TrainingData, device: torch.device) -> Tensor | None:
     """The whole data set on the GPU if it is small enough, kept from one trial to the next."""
     if device.type == "cpu" or not fits_on(devices.local(device.type).memory, source):
         return None

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from archlab.nets.classifier import Classifier
+from archlab.tasks.base import Evaluation
 from archlab.trainers import speedups
 from archlab.trainers.loop import Training
 from archlab.trainers.timing import median_seconds
@@ -16,9 +17,9 @@ from archlab.trainers.timing import median_seconds
 TRAIN_SAMPLE = 2000
 
 
-def clean_train_error(training: Training) -> float:
-    """The error on a fixed sample of the training images, evaluated as validation images are."""
-    return training.evaluate(np.sort(_sample(training, TRAIN_SAMPLE))).top1
+def on_training_images(training: Training) -> Evaluation:
+    """Of a fixed sample of the training images, evaluated as validation images are."""
+    return training.evaluate(np.sort(_sample(training, TRAIN_SAMPLE)))
 
 
 def responses(training: Training) -> list[float]:
@@ -70,8 +71,7 @@ def _backward(
 ) -> None:
     model.zero_grad()
     with precision:
-        smoothing, progress = training.recipe.label_smoothing, training.step / training.steps
-        loss, _ = model.loss(*batch, label_smoothing=smoothing, progress=progress)
+        loss, _ = training.loss(model, *batch)
     loss.backward()
 
 

@@ -18,7 +18,7 @@ AGREEING = 0.9  # of the tensors, since the gradient of a few is nothing but rou
 
 
 class Stepper(Protocol):
-    def update(self, images: Tensor, labels: Tensor) -> None: ...
+    def update(self, images: Tensor, targets: Tensor) -> None: ...
     def tensors(self) -> list[Tensor]:
         """Everything that `update` changes."""
 
@@ -41,44 +41,44 @@ class Graphs:
         self._steps = 0  # at this shape
         self._replay: Callable[[Tensor, Tensor], None] | None = None
 
-    def update(self, run: Stepper, images: Tensor, labels: Tensor) -> None:
+    def update(self, run: Stepper, images: Tensor, targets: Tensor) -> None:
         if images.shape != self._shape:
             self._shape, self._steps, self._replay = images.shape, 0, None
         self._steps += 1
         if self.problem:
-            run.update(images, labels)
+            run.update(images, targets)
         elif self._replay is None:
-            self._warm_up(run, images, labels)
+            self._warm_up(run, images, targets)
         elif self._steps == EAGER_STEPS + 1:  # a later batch and rate than the capture saw
-            self._check(self._replay, run, images, labels)
+            self._check(self._replay, run, images, targets)
         else:
-            self._replay(images, labels)
+            self._replay(images, targets)
             self.replays += 1
 
-    def _warm_up(self, run: Stepper, images: Tensor, labels: Tensor) -> None:
+    def _warm_up(self, run: Stepper, images: Tensor, targets: Tensor) -> None:
         _stream().wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(_stream()):  # capture wants its warm-up off the default stream
-            run.update(images, labels)
+            run.update(images, targets)
         torch.cuda.current_stream().wait_stream(_stream())
         if self._steps == EAGER_STEPS:
             try:
-                self._replay = _captured(run, images.clone(), labels.clone())
+                self._replay = _captured(run, images.clone(), targets.clone())
             except RuntimeError as error:
                 if faults.is_out_of_memory(error):
                     raise
                 self.problem = f"capturing a step failed: {str(error).splitlines()[0]}"
 
     def _check(
-        self, replay: Callable[[Tensor, Tensor], None], run: Stepper, images: Tensor, labels: Tensor
+        self, replay: Callable[[Tensor, Tensor], None], run: Stepper, images: Tensor, targets: Tensor
     ) -> None:
         """Take one step both ways from the same state, and keep the eager one."""
         tensors = [tensor.detach() for tensor in run.tensors()]
         before = [tensor.clone() for tensor in tensors]
         with torch.random.fork_rng([images.device] if images.is_cuda else []):
-            replay(images, labels)
+            replay(images, targets)
         replayed = [tensor.clone() for tensor in tensors]
         torch._foreach_copy_(tensors, before)
-        run.update(images, labels)
+        run.update(images, targets)
         gaps, steps = (torch.stack(list(map(_distance, tensors, others))) for others in (replayed, before))
         shares = torch.where(gaps == 0, 0, gaps / steps).nan_to_num(math.inf).sort().values
         share = shares[int(AGREEING * (len(shares) - 1))].item()
@@ -86,15 +86,15 @@ class Graphs:
             self._replay, self.problem = None, f"a replayed step was {share:.0%} away from the eager one"
 
 
-def _captured(run: Stepper, images: Tensor, labels: Tensor) -> Callable[[Tensor, Tensor], None]:
+def _captured(run: Stepper, images: Tensor, targets: Tensor) -> Callable[[Tensor, Tensor], None]:
     graph = torch.cuda.CUDAGraph()
     # Only this thread is captured: another may be pinning the next batches.
     with torch.cuda.graph(graph, stream=_stream(), capture_error_mode="thread_local"):
-        run.update(images, labels)
+        run.update(images, targets)
 
-    def replay(new_images: Tensor, new_labels: Tensor) -> None:
+    def replay(new_images: Tensor, new_targets: Tensor) -> None:
         images.copy_(new_images)
-        labels.copy_(new_labels)
+        targets.copy_(new_targets)
         graph.replay()
 
     return replay

@@ -1,32 +1,23 @@
 """The training loop."""
 
-import math
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from archlab.nets import Network, Task
+from archlab import tasks
+from archlab.nets import Dims, Network
+from archlab.tasks.base import Evaluation
 from archlab.trainers import devices, optimizers, speedups
 from archlab.trainers.batches import Batches
+from archlab.trainers.dataset import TrainingData
 from archlab.trainers.graphs import Graphs, can_replay
 from archlab.trainers.recipe import Phase, Recipe
 from archlab.trainers.resizing import Resizer
-from archlab.trainers.source import Source
 
 DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
-
-
-@dataclass(frozen=True)
-class Errors:
-    """In percent. NaN where the network's output was not finite."""
-
-    top1: float
-    top5: float
-    wrong: np.ndarray  # for each image
 
 
 class Training:
@@ -36,27 +27,29 @@ class Training:
         self,
         network: Network,
         recipe: Recipe,
-        source: Source,
+        source: TrainingData,
         seed: int,
         device: str | torch.device = "cpu",
         graphs: bool = False,
+        task: tasks.Name = "classification",
     ) -> None:
         torch.manual_seed(seed)
-        self.recipe, self.device = recipe, torch.device(device)
-        hardware, task = devices.local(self.device.type), Task(source.shape, len(source.classes))
+        self.recipe, self.device, self.task = recipe, torch.device(device), tasks.named(task)
+        hardware, dims = devices.local(self.device.type), Dims(source.shape, len(source.classes))
         self.precision = devices.settle(recipe.precision, [hardware])
-        self.model = network.build(task, recipe.init)
+        self.model = network.build(dims, recipe.init)
         self.model.to(self.device, memory_format=self.model.memory_format)  # type: ignore[call-overload]
         if self.device.type == "cpu" and self.model.memory_format == torch.channels_last:
             speedups.apply(self.model, self.precision)
         self.norms = [
             (m, m.momentum) for m in self.model.modules() if isinstance(m, nn.BatchNorm2d) and m.momentum
         ]
-        self.batches = Batches(source, recipe, seed, self.device, self.model.memory_format)
+        targets = self.task.targets(source)
+        self.batches = Batches(source, targets, recipe, seed, self.device, self.model.memory_format)
         self.steps = recipe.epochs * self.batches.per_epoch
         self.step = 0
         self.phases = recipe.phases(source.shape[1:], self.steps)
-        self.resize = Resizer(self.model, task, {phase.size for phase in self.phases}, self.device)
+        self.resize = Resizer(self.model, dims, {phase.size for phase in self.phases}, self.device)
         # Newton-Schulz needs the range of bf16, and would be slowed by emulating it.
         quick = self.precision == "bf16" and "bf16" in hardware.precisions
         self.optimizer = optimizers.build(self.model, recipe, self.steps, DTYPES["bf16" if quick else "fp32"])
@@ -70,11 +63,11 @@ class Training:
         epoch, start = divmod(self.step, self.batches.per_epoch)
         if start == 0:
             self.totals.zero_()
-        for images, labels in self.batches.training(epoch, start):
+        for images, targets in self.batches.training(epoch, start):
             yield
-            self.train_on(images, labels)
+            self.train_on(images, targets)
 
-    def train_on(self, images: Tensor, labels: Tensor) -> None:
+    def train_on(self, images: Tensor, targets: Tensor) -> None:
         optimizers.set_rates(self.optimizer, self.recipe.lr_factor(self.step, self.steps))
         phase = self._phase(self.step)
         # Running statistics start as a plain mean. Otherwise their first values, or another size's, would linger.
@@ -82,23 +75,24 @@ class Training:
             if norm.momentum != (wanted := max(momentum, 1 / (self.step - phase.start + 1))):
                 norm.momentum = wanted
         images = self.resize(images, phase.size)
-        self.graphs.update(self, images, labels) if self.graphs else self.update(images, labels)
+        self.graphs.update(self, images, targets) if self.graphs else self.update(images, targets)
         self.step += 1
 
-    def update(self, images: Tensor, labels: Tensor) -> None:
+    def update(self, images: Tensor, targets: Tensor) -> None:
         """All of a step's work on the device. It never waits for a value, so that a graph can replay it."""
         self.optimizer.zero_grad()
         with self.autocast():
-            loss, scores = self.model.loss(
-                images, labels, label_smoothing=self.recipe.label_smoothing, progress=self.step / self.steps
-            )
+            loss, error = self.loss(self.model, images, targets)
         self.scaler.scale(loss).backward()
         self.scaler.unscale_(self.optimizer)
         if self.recipe.clip_norm:
             torch.nn.utils.clip_grad_norm_(self.model.parameters(), self.recipe.clip_norm)
         self.scaler.step(self.optimizer)
         self.scaler.update()
-        self.totals += torch.stack([loss.detach().float(), (scores.argmax(1) != labels).float().mean()])
+        self.totals += torch.stack([loss.detach().float(), error])
+
+    def loss(self, model: nn.Module, images: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        return self.task.loss(model, images, targets, self.recipe.label_smoothing, self.step / self.steps)
 
     def tensors(self) -> list[Tensor]:
         """Everything that `update` changes."""
@@ -113,20 +107,15 @@ class Training:
         return loss, 100 * error
 
     @torch.no_grad()
-    def evaluate(self, rows: np.ndarray) -> Errors:
+    def evaluate(self, rows: np.ndarray) -> Evaluation:
         """At the end, exactly as an export computes. Until then, at the size and precision of the last step."""
         self.model.eval()
-        size, faults = self._phase(max(0, self.step - 1)).size, []
-        for images, labels in self.batches.evaluation(rows):
+        size, judged = self._phase(max(0, self.step - 1)).size, []
+        for images, targets in self.batches.evaluation(rows):
             images = self.resize(images, size)
             with true_float32() if self.step == self.steps else self.autocast():
-                scores = self.model(images)
-            outside_five = (scores.topk(min(5, scores.shape[1])).indices != labels[:, None]).all(1)
-            faults.append(torch.stack([scores.argmax(1) != labels, outside_five, ~scores.isfinite().all(1)]))
-        wrong, outside, broken = torch.cat(faults, 1).cpu().numpy()
-        if broken.any():
-            return Errors(math.nan, math.nan, wrong)
-        return Errors(100 * int(wrong.sum()) / len(rows), 100 * int(outside.sum()) / len(rows), wrong)
+                judged.append(self.task.judge(self.model(images), targets))
+        return self.task.evaluation(torch.cat(judged).cpu().numpy(), len(self.batches.source.classes))
 
     def autocast(self) -> AbstractContextManager[object]:
         if self.precision == "fp32":

@@ -6,7 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from archlab.nets import Network, Task
+from archlab.nets import Dims, Network
 from archlab.nets.tracer import without_values
 from archlab.trainers.devices import Device
 
@@ -16,22 +16,21 @@ COPIES_OF_WEIGHTS = 8  # with their gradients, the optimiser's state, and the co
 SLACK = 1.5  # gradients of activations, and the allocator's gaps
 
 
-def training_bytes(network: Network, task: Task, batch_size: int, precision: str) -> int:
+def training_bytes(network: Network, dims: Dims, batch_size: int, precision: str) -> int:
     """Counts what a forward pass keeps for the backward one."""
-    values = batch_size * without_values(partial(_kept_per_image, network, task))
+    values = batch_size * without_values(partial(_kept_per_image, network, dims))
     activations = values * (4 if precision == "fp32" else 2)
-    return WORKSPACE_BYTES + int(SLACK * activations) + 4 * COPIES_OF_WEIGHTS * network.size(task).params
+    return WORKSPACE_BYTES + int(SLACK * activations) + 4 * COPIES_OF_WEIGHTS * network.size(dims).params
 
 
-def _kept_per_image(network: Network, task: Task) -> int:
+def _kept_per_image(network: Network, dims: Dims) -> int:
     def kept_values(images: int) -> int:
         kept: dict[int, Tensor] = {}
         with torch.autograd.graph.saved_tensors_hooks(lambda t: kept.setdefault(id(t), t), lambda t: t):
-            labels = torch.zeros(images, dtype=torch.long)
-            model.loss(torch.zeros(images, *task.shape), labels, label_smoothing=0, progress=0)
+            model(torch.zeros(images, *dims.shape), torch.zeros(images, dtype=torch.long))
         return sum(tensor.numel() for tensor in kept.values())
 
-    model = network.build(task, "pytorch")
+    model = network.build(dims, "pytorch")
     return kept_values(3) - kept_values(2)
 
 

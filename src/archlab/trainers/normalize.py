@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from archlab.errors import InputError
-from archlab.trainers.source import Source
+from archlab.trainers.dataset import TrainingData
 
 MAX_ZCA_VALUES = 4096
 ZCA_EPSILON = 0.1
@@ -37,7 +37,7 @@ class Normalize:
 _fitted: dict[tuple[str, str], Normalize] = {}
 
 
-def fit(kind: str, source: Source) -> Normalize:
+def fit(kind: str, source: TrainingData) -> Normalize:
     """A worker keeps the last fit, since whitening takes longer than a small trial."""
     key = (kind, source.fingerprint)
     if key not in _fitted:
@@ -54,7 +54,7 @@ def by_channel(kind: str, mean: Sequence[float], std: Sequence[float], width: in
     return Normalize(torch.tensor(UNIT) / deviations, -means / deviations)
 
 
-def _fit(kind: str, source: Source) -> Normalize:
+def _fit(kind: str, source: TrainingData) -> Normalize:
     if kind in BY_CHANNEL:
         return by_channel(kind, source.mean, source.std, width=source.images.shape[2])
     unit, count = torch.tensor(UNIT), len(source.train)
@@ -79,7 +79,7 @@ def _standardised(pixels: Tensor) -> Tensor:
     return (flat - mean) / deviation.clamp(min=1e-3)
 
 
-def _chunks(source: Source) -> Iterator[Tensor]:
+def _chunks(source: TrainingData) -> Iterator[Tensor]:
     images = source.images
     pieces = 1 + len(source.train) * images[0].size // 2**23
     return (torch.from_numpy(images[rows]) for rows in np.array_split(source.train, pieces))

@@ -6,7 +6,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import Field, ValidationError, field_validator
+from pydantic import Field, ValidationError, ValidationInfo, field_validator
 
 from archlab.config import yamlfile
 from archlab.config.schema import Float, Int, Spec
@@ -101,13 +101,13 @@ class Recipe(Spec):
 
     @field_validator("*", mode="before")
     @classmethod
-    def _any_case(cls, value: Any) -> Any:
+    def _any_case(cls, value: Any, info: ValidationInfo) -> Any:
         if isinstance(value, list | dict):
             raise InputError(
                 f"{value!r:.60} should be one value. Write a list as a string, such as '0.5,0.75'; "
                 "to search a setting, put it in the space as trainer.NAME"
             )
-        return value.lower() if isinstance(value, str) else value
+        return value.lower() if isinstance(value, str) and info.field_name in Recipe.model_fields else value
 
     @field_validator("batch_size", mode="wrap")
     @classmethod

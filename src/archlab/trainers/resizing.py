@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from archlab.nets import Task
+from archlab.nets import Dims
 from archlab.nets.classifier import Classifier
 from archlab.trainers.recipe import Side
 
@@ -12,9 +12,9 @@ from archlab.trainers.recipe import Side
 class Resizer:
     """A net that reads only its own size gets the small images enlarged again, so that all nets see the same."""
 
-    def __init__(self, model: Classifier, task: Task, sizes: set[Side], device: torch.device) -> None:
-        self.whole = task.shape[1:]
-        self.readable = {size for size in sizes - {self.whole} if _reads(model, task.shape[0], size, device)}
+    def __init__(self, model: Classifier, dims: Dims, sizes: set[Side], device: torch.device) -> None:
+        self.whole = dims.shape[1:]
+        self.readable = {size for size in sizes - {self.whole} if _reads(model, dims.shape[0], size, device)}
 
     def __call__(self, images: Tensor, size: Side) -> Tensor:
         if size == self.whole:
@@ -30,7 +30,7 @@ def _reads(model: Classifier, channels: int, size: Side, device: torch.device) -
     model.eval()
     try:
         with torch.no_grad(), torch.random.fork_rng([device] if device.type == "cuda" else []):
-            model.loss(images, labels, label_smoothing=0, progress=0)
+            model(images, labels)
     except Exception:  # a user's module may raise anything
         return False
     finally:

@@ -13,11 +13,11 @@ from torch.overrides import TorchFunctionMode
 from archlab import nets
 from archlab.errors import InputError
 from archlab.trainers import checkpoint, devices, graphs, process, speedups, timing
+from archlab.trainers.dataset import noise
 from archlab.trainers.loop import Training, true_float32
 from archlab.trainers.recipe import Recipe
-from archlab.trainers.source import noise
 
-TASK = nets.Task((3, 16, 16), 10)
+DIMS = nets.Dims((3, 16, 16), 10)
 # Wide enough for Winograd, and narrow enough for the shapes that libraries have got wrong.
 NETS: list[tuple[str, dict[str, object]]] = [
     ("wrn-10-3", {}),
@@ -94,16 +94,16 @@ def gradients(network: nets.Network, recipe: Recipe, kind: str) -> tuple[bool, s
     gaps = {}
     for precision in dict.fromkeys(["fp32", recipe.precision]):
         training = Training(
-            network, recipe.model_copy(update={"precision": precision}), noise(TASK, 32), 0, kind
+            network, recipe.model_copy(update={"precision": precision}), noise(DIMS, 32), 0, kind
         )
         images, labels = next(training.batches.training(0))
         reference = speedups.plain_copy(training.model).to("cpu", torch.float64)
         reference.to(memory_format=torch.contiguous_format)
         exact = images.to("cpu", torch.float64, memory_format=torch.contiguous_format)
         with true_float32(), _Smooth():
-            reference.loss(exact, labels.cpu(), label_smoothing=0, progress=0)[0].backward()
+            training.task.loss(reference, exact, labels.cpu())[0].backward()
             with training.autocast():
-                loss, _ = training.model.loss(images, labels, label_smoothing=0, progress=0)
+                loss, _ = training.task.loss(training.model, images, labels)
             (1024 * loss).backward()  # as a loss scaler would
         pairs = [
             (found.grad.cpu() / 1024, expected.grad)
@@ -117,7 +117,7 @@ def gradients(network: nets.Network, recipe: Recipe, kind: str) -> tuple[bool, s
 
 def replays(recipe: Recipe, kind: str) -> tuple[bool, str]:
     source, network = (
-        noise(TASK, 32 * (graphs.EAGER_STEPS + 4)),
+        noise(DIMS, 32 * (graphs.EAGER_STEPS + 4)),
         nets.named("wrn-10-1", {"dropout": "between"}),
     )
     losses = []
@@ -134,7 +134,7 @@ def replays(recipe: Recipe, kind: str) -> tuple[bool, str]:
 
 def resumes(recipe: Recipe, kind: str) -> tuple[bool, str]:
     start = partial(
-        Training, nets.named("wrn-10-1", {"dropout": "between"}), recipe, noise(TASK, 128), 0, kind
+        Training, nets.named("wrn-10-1", {"dropout": "between"}), recipe, noise(DIMS, 128), 0, kind
     )
     unbroken = start()
     list(unbroken.epoch())
@@ -148,8 +148,8 @@ def resumes(recipe: Recipe, kind: str) -> tuple[bool, str]:
 
 
 def _speed(recipe: Recipe, kind: str) -> tuple[bool, str]:
-    recipe, task = recipe.model_copy(update={"batch_size": 64}), nets.Task((3, 32, 32), 10)
-    rates = (1 / timing.seconds_per_image(nets.named(name), recipe, task, 64, kind) for name in TIMED)
+    recipe, dims = recipe.model_copy(update={"batch_size": 64}), nets.Dims((3, 32, 32), 10)
+    rates = (1 / timing.seconds_per_image(nets.named(name), recipe, dims, 64, kind) for name in TIMED)
     figures = ", ".join(f"{name} {rate:,.0f}" for name, rate in zip(TIMED, rates, strict=True))
     return True, f"images a second at 32x32, on {timing.device_name(kind, 1)}: {figures}"
 

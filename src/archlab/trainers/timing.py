@@ -11,12 +11,12 @@ from typing import Any
 import torch
 
 from archlab.errors import InputError
-from archlab.nets import Network, Task
+from archlab.nets import Dims, Network
 from archlab.trainers import devices, graphs
+from archlab.trainers.dataset import noise
 from archlab.trainers.loop import Training
 from archlab.trainers.process import dedicate
 from archlab.trainers.recipe import Recipe
-from archlab.trainers.source import noise
 
 
 def median_seconds(work: Callable[[], object], device: torch.device, budget: float = 0.5) -> float:
@@ -31,14 +31,14 @@ def median_seconds(work: Callable[[], object], device: torch.device, budget: flo
     return statistics.median(times[1:])
 
 
-def seconds_per_image(network: Network, recipe: Recipe, task: Task, images: int, device: str) -> float:
+def seconds_per_image(network: Network, recipe: Recipe, dims: Dims, images: int, device: str) -> float:
     """Augmentation, forward, backward and update, on random images: the mean over a run on so many."""
     batch = recipe.batch_for(images)
     steps = recipe.epochs * (images // batch)
-    phases, seconds = recipe.phases(task.shape[1:], steps), 0.0
+    phases, seconds = recipe.phases(dims.shape[1:], steps), 0.0
     # Whitening is fitted to real data, and costs little beside a step.
     recipe = recipe.model_copy(update={"epochs": steps, "batch_size": batch, "normalize": "mean_std"})
-    training = Training(network, recipe, noise(task, batch), 0, device, graphs=device == "cuda")
+    training = Training(network, recipe, noise(dims, batch), 0, device, graphs=device == "cuda")
 
     def step_at(start: int) -> None:
         training.step = start
@@ -53,24 +53,24 @@ def seconds_per_image(network: Network, recipe: Recipe, task: Task, images: int,
 
 
 def speeds(
-    runs: Sequence[tuple[Network, Recipe]], task: Task, images: int, use_gpu: bool, threads: int
+    runs: Sequence[tuple[Network, Recipe]], dims: Dims, images: int, use_gpu: bool, threads: int
 ) -> tuple[list[float], int, str]:
     """Each run's seconds per image, the number of GPUs in use, and the hardware. It needs a process of its own."""
     dedicate(threads)
     device = "cuda" if use_gpu and torch.cuda.is_available() else "cpu"
-    seconds = [seconds_per_image(network, recipe, task, images, device) for network, recipe in runs]
+    seconds = [seconds_per_image(network, recipe, dims, images, device) for network, recipe in runs]
     precision = devices.settle(runs[0][1].precision, [devices.local(device)])
     cards = torch.cuda.device_count() if device == "cuda" else 0
     return seconds, cards, f"{device_name(device, threads)}, {precision}"
 
 
-def latency_ms(network: Network, task: Task, batch_size: int, device: str, threads: int) -> float:
+def latency_ms(network: Network, dims: Dims, batch_size: int, device: str, threads: int) -> float:
     """One forward pass of the plain float32 module, as an export has it."""
     with torch.random.fork_rng([]), using_threads(threads):
-        model = network.build(task, "pytorch").eval()
+        model = network.build(dims, "pytorch").eval()
         layout: dict[str, Any] = {"device": device, "memory_format": model.memory_format}
         model.to(**layout)
-        images = torch.randn(batch_size, *task.shape).to(**layout)
+        images = torch.randn(batch_size, *dims.shape).to(**layout)
         with torch.inference_mode():
             return 1000 * median_seconds(lambda: model(images), images.device, budget=0.05)
 

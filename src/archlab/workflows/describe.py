@@ -27,20 +27,20 @@ def describe(
 ) -> dict[str, Any]:
     own = callable(model) or ":" in model
     network = nets.family(model).parse(knobs) if own else nets.named(str(model), knobs)
-    published = network.published_task()
+    published = network.published_dims()
     if classes is not None and not 2 <= classes <= MAX_CLASSES:
         raise InputError(f"{classes} is not valid: use 2 to {MAX_CLASSES:,}", "classes")
-    task = nets.Task(_shape(shape) if shape else published.shape, classes or published.classes)
+    dims = nets.Dims(_shape(shape) if shape else published.shape, classes or published.classes)
     description = {
         "model": network.name,
         "family": network.family,
         "knobs": network.knobs(),
-        "input": list(task.shape),
-        "classes": task.classes,
-        **vars(network.size(task)),
-        "stages": [asdict(stage) for stage in network.stages(task)],
+        "input": list(dims.shape),
+        "classes": dims.classes,
+        **vars(network.size(dims)),
+        "stages": [asdict(stage) for stage in network.stages(dims)],
     }
-    return description | (_speed(network, task) if time else {})
+    return description | (_speed(network, dims) if time else {})
 
 
 def _shape(written: str | Sequence[int]) -> tuple[int, int, int]:
@@ -53,12 +53,12 @@ def _shape(written: str | Sequence[int]) -> tuple[int, int, int]:
     return int(match[1]), int(match[2]), int(match[3])
 
 
-def _speed(network: nets.Network, task: nets.Task) -> dict[str, Any]:
-    trainable_size(network, task)
+def _speed(network: nets.Network, dims: nets.Dims) -> dict[str, Any]:
+    trainable_size(network, dims)
     recipe = Recipe.read(catalog.ready_made("trainers")["fast"])
     recipe = recipe.model_copy(update={"batch_size": BATCH, "start_scale": 1.0})
     [seconds], _, hardware = in_new_process(
-        "archlab.trainers.timing:speeds", [(network, recipe)], task, BATCH, True, usable_cores()
+        "archlab.trainers.timing:speeds", [(network, recipe)], dims, BATCH, True, usable_cores()
     )
     return {
         "train_images_per_second": 1 / seconds,

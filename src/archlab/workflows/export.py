@@ -12,17 +12,16 @@ from archlab import data, nets
 from archlab.errors import InputError, StudyError
 from archlab.exports import model as models
 from archlab.exports import onnx_file
-from archlab.exports.module import NETWORK, NORMALIZE, Pipeline
+from archlab.exports.module import NETWORK, NORMALIZE, load
 from archlab.files import write_errors_explained
 from archlab.search_space.candidates import model_knobs
-from archlab.studies.definition import resuming
 from archlab.studies.results import Results
-from archlab.studies.storage.artifacts import weights_path
+from archlab.studies.storage.artifacts import ArtifactStore
 from archlab.studies.storage.manifest import Manifest
-from archlab.studies.storage.record import Trial
+from archlab.studies.storage.record import Record, Trial
 from archlab.trainers import normalize
 from archlab.workflows import retrain as retraining
-from archlab.workflows.run import View
+from archlab.workflows.launching import View
 
 
 @write_errors_explained()
@@ -35,19 +34,15 @@ def export(results: Results, number: int, out: Path, retrain: bool, address: str
             raise InputError(f"{out} already exists and holds something else; choose another `out`")
         view.note(f"{out} holds this trial already, and is left as it is; remove it to export again")
         return
-    base = manifest.base_for(results.folder)
-    family = _family(manifest, trials[number], base)
+    family = _family(manifest, trials[number], manifest.base_for(results.folder))
     out = out.resolve()
     out.parent.mkdir(parents=True, exist_ok=True)
     run, weights = _trained(results, trials[number], retrain, address, view)
     network = family.parse(model_knobs(run.knobs))
-    task = nets.Task(tuple(manifest.data["shape"]), len(manifest.data["classes"]))
-    kind = manifest.training(run.knobs)["normalize"]
+    kind = manifest.resolved.training(run.knobs).normalize
     tensors = {NETWORK + name: tensor for name, tensor in load_file(weights).items()}
     tensors |= {
-        NORMALIZE + k: v.contiguous()
-        for k, v in vars(_normalizer(manifest, kind, base)).items()
-        if v is not None
+        NORMALIZE + k: v.contiguous() for k, v in vars(_normalizer(results, kind)).items() if v is not None
     }
     description = _description(manifest, trials[number], run, network, kind)
     with tempfile.TemporaryDirectory(prefix=".", dir=out.parent) as scratch:
@@ -58,7 +53,7 @@ def export(results: Results, number: int, out: Path, retrain: bool, address: str
             json.dumps(description, indent=1, ensure_ascii=False) + "\n", "utf-8"
         )
         if problem := onnx_file.write(
-            Pipeline(network, task, tensors), manifest, description, folder / models.ONNX
+            load(network, manifest.data.dims, tensors), manifest.data, description, folder / models.ONNX
         ):
             view.note(f"There is no ONNX file: {problem}")
         if problem and family.code_digest:
@@ -79,7 +74,7 @@ def export(results: Results, number: int, out: Path, retrain: bool, address: str
 
 def _id(manifest: Manifest, trial: Trial) -> str:
     """A copy of a study that went its own way has other trials under the same numbers."""
-    return f"{manifest.id}-{trial.number}-{trial.started}"
+    return f"{manifest.id}-{trial.number}-{trial.time}"
 
 
 def _holds(out: Path, identifier: str) -> bool:
@@ -94,7 +89,10 @@ def _trained(
     results: Results, trial: Trial, retrain: bool, address: str | None, view: View
 ) -> tuple[Trial, Path]:
     """The run whose weights are exported, and their file."""
-    if trial.state == "complete" and (weights := weights_path(results.folder, trial.number)).exists():
+    if (
+        trial.state == "complete"
+        and (weights := ArtifactStore(results.record).weights(trial.number)).exists()
+    ):
         return trial, weights
     [earlier] = retraining.found(results.folder, [(trial, trial.seed)])
     if not retrain and not (earlier and earlier.state == "complete"):
@@ -109,35 +107,35 @@ def _trained(
         raise StudyError(
             f"trial {trial.number} diverged when it was trained again, so there is nothing to export"
         )
-    return run, weights_path(results.folder / retraining.FOLDER, run.number)
+    return run, ArtifactStore(Record(results.folder / retraining.FOLDER)).weights(run.number)
 
 
 def _family(manifest: Manifest, run: Trial, base: Path) -> type[nets.Network]:
-    stored = manifest.resolved["families"][run.knobs["family"]]
-    family = nets.family(stored["reference"], base)
-    if family.code_digest != stored["code"]:
+    stored = manifest.resolved.families[run.knobs["family"]]
+    family = nets.family(stored.reference, base)
+    if family.code_digest != stored.code:
         raise InputError(
             f"the code of {family.family} has changed since it was trained; put it back to export"
         )
     return family
 
 
-def _normalizer(manifest: Manifest, kind: str, base: Path) -> normalize.Normalize:
+def _normalizer(results: Results, kind: str) -> normalize.Normalize:
     """The manifest has each channel's statistics. Those of each pixel need the data again."""
-    facts = manifest.data
+    facts = results.manifest.data
     if kind in normalize.BY_CHANNEL:
-        return normalize.by_channel(kind, facts["mean"], facts["std"], width=facts["cached_shape"][2])
-    dataset = data.prepare(
-        data.DataSpec.parse(manifest.resolved["data"] | manifest.written["data"]).anchored(base)
-    )
-    resuming.check_data(dataset, manifest)
+        return normalize.by_channel(kind, facts.mean, facts.std, width=facts.cached_shape[2])
+    written, base = results.manifest.written["data"], results.manifest.base_for(results.folder)
+    spec = data.DataSpec.parse(vars(results.resolved.data) | written).anchored(base)
+    dataset = data.prepare(spec, stored=ArtifactStore(results.record).load_split())
+    facts.check(dataset)
     return normalize.fit(kind, dataset)
 
 
 def _description(
     manifest: Manifest, trial: Trial, run: Trial, network: nets.Network, kind: str
 ) -> dict[str, Any]:
-    channels, height, width = manifest.data["cached_shape"]
+    channels, height, width = manifest.data.cached_shape
     return {
         "format": models.FORMAT,
         "study": manifest.name,
@@ -149,18 +147,18 @@ def _description(
         "knobs": model_knobs(run.knobs),
         "params": run.params,
         "macs": run.macs,
-        "input": manifest.data["shape"],
-        "classes": manifest.data["classes"],
+        "input": list(manifest.data.shape),
+        "classes": manifest.data.classes,
         "preprocessing": {
-            "fit_to": manifest.data["cached_shape"],
+            "fit_to": list(manifest.data.cached_shape),
             "outside_the_model": (
                 f"turn upright by EXIF, lay over white, convert to {'RGB' if channels == 3 else 'grey'}, and apply "
                 f"Pillow's ImageOps.fit(image, ({width}, {height}), BICUBIC); stack as N x H x W x C of uint8"
             ),
             "normalize": kind,
         },
-        "val_error": run.last("val_error") if "val_error" in run.curve else None,
+        "val_error": run.error if run.metric in run.curve else None,
         "test_error": run.result.get("test_error"),
         "class_errors": run.result.get("class_errors"),
-        "data_fingerprint": manifest.data["fingerprint"],
+        "data_fingerprint": manifest.data.fingerprint,
     }

@@ -1,18 +1,48 @@
-"""Puts right what a killed driver left, and rebuilds MLflow's view from the record."""
+"""Puts right what a killed driver left, and rebuilds the views of a study from its record."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from archlab.backends.mlflow.background import Publish, mirrored, tracking_uri
+from archlab.backends.mlflow.background import mirrored, tracking_uri
 from archlab.studies.results import Results
 from archlab.studies.storage import manifest as manifests
 from archlab.studies.storage import record as records
 
+Note = Callable[[str], None]
+Publish = Callable[[Results], list[Path]]  # gives the files to keep in MLflow
 
-def mend(
-    folder: Path, note: Callable[[str], None], publish: Publish = lambda _: [], local: bool = False
-) -> None:
+
+def publish(results: Results) -> list[Path]:
+    from archlab.dashboards.report import files
+
+    results.write_tables()
+    files.write(results)
+    return [results.report, results.folder / manifests.FILE, results.folder / "trials.csv"]
+
+
+def status(folder: Path, note: Note) -> Results:
+    if (results := Results.read(folder)).progress.states["running"]:
+        refresh(folder, note)
+        return Results.read(folder)
+    return results
+
+
+def report(folders: Sequence[Path], out: str | Path | None, note: Note) -> Path:
+    for folder in folders:
+        if out is None or os.access(folder, os.W_OK):
+            refresh(folder, note, publish)
+    if len(folders) == 1 and out is None:
+        return folders[0] / Results.PAGE
+    from archlab.dashboards.report.files import compare
+
+    return compare(
+        list(map(Results.read, folders)), Path(out or folders[0].resolve().parent / "comparison.html")
+    )
+
+
+def refresh(folder: Path, note: Note, publish: Publish = lambda _: [], local: bool = False) -> None:
     """A study that is running, or can't be written to, is only published.
 
     A folder may come from someone else, so the server that it names is used only if the

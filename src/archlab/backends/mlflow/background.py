@@ -15,8 +15,6 @@ from archlab.studies.storage.record import Record
 if TYPE_CHECKING:
     from archlab.backends.mlflow.mirror import Mirror
 
-Publish = Callable[[Results], list[Path]]  # writes the report, and returns the files to keep in MLflow
-
 EVERY_SECONDS = 3
 PATIENCE_SECONDS = 4  # at the end of a study that was stopped
 

@@ -58,7 +58,7 @@ class Mirror:
         self.summaries: dict[str, Run] = {}
         self.on_front: set[int] = set()
         self.charted: list[str] | None = None
-        starts = {str(trial.number): _ms(trial.started) for trial in list(trials)}
+        starts = {str(trial.number): _ms(trial.time) for trial in list(trials)}
         for run in self._runs():
             # A copy of the folder that went its own way has other trials under the same numbers.
             if "trial" not in run.data.tags or starts.get(run.data.tags["trial"]) == run.info.start_time:
@@ -129,7 +129,7 @@ class Mirror:
         }
         tags |= {key: value for key in ("arm", "tunes") if (value := getattr(trial, key))}
         run = self.client.create_run(
-            self.experiment, _ms(trial.started), {k: str(v) for k, v in tags.items()}, name
+            self.experiment, _ms(trial.time), {k: str(v) for k, v in tags.items()}, name
         )
         self.sent[trial.number] = _Sent(run.info.run_id, "running", epochs=-1)
         return self.sent[trial.number]
@@ -144,12 +144,12 @@ class Mirror:
             for index in range(max(0, sent.epochs), epochs)
             if key != "time" and math.isfinite(values[index])
         ]
-        metrics += [Metric(key, value, _ms(trial.started), 0) for key, value in _sizes(trial).items()]
+        metrics += [Metric(key, value, _ms(trial.time), 0) for key, value in _sizes(trial).items()]
         if state == "complete":
             metrics += [
                 Metric(key, value, _ms(trial.updated), epochs) for key, value in _finals(trial).items()
             ]
-        params = {"seed": trial.seed, "trainer.recipe": self.manifest.training(trial.knobs)["recipe"]}
+        params = {"seed": trial.seed, "trainer.recipe": self.manifest.resolved.training(trial.knobs).recipe}
         params |= {"trainer.epochs": trial.planned_epochs} | trial.knobs
         tags = {"state": state, "epochs": epochs, "failure": trial.result.get("error")}
         self.client.log_batch(
@@ -190,9 +190,7 @@ def _sizes(trial: Trial) -> dict[str, float]:
 
 def _finals(trial: Trial) -> dict[str, float]:
     finals = {key: value for key, value in trial.result.items() if isinstance(value, float)}
-    return finals | (
-        {views.final_key("val_error"): trial.last("val_error")} if "val_error" in trial.curve else {}
-    )
+    return finals | ({views.final_key(trial.metric): trial.error} if trial.metric in trial.curve else {})
 
 
 def _ms(seconds: float) -> int:

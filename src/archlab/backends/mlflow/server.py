@@ -1,4 +1,4 @@
-"""Serves MLflow's UI for a folder of studies, on loopback."""
+"""Serves MLflow's UI on loopback."""
 
 import os
 import socket
@@ -6,40 +6,19 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
 
-from archlab.backends.mlflow import store, views
+from archlab.backends.mlflow import store
 from archlab.errors import InputError, StudyError
-from archlab.studies.storage import manifest as manifests
-from archlab.workflows.report import mend
 
 HOST = "127.0.0.1"
 FIRST_PORT = 5000
 START_SECONDS = 120
 _LEAN = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_ENABLE_AI_GATEWAY": "false"}
-
-
-@contextmanager
-def serving(path: Path, port: int | None, note: Callable[[str], None]) -> Iterator[dict[str, str]]:
-    """Bring the folder's store up to date and serve it. Yields each study's link, the latest first."""
-    one = manifests.exists(path)
-    runs = path.resolve().parent if one else path
-    files = [path / manifests.FILE] if one else list(runs.glob(f"*/{manifests.FILE}"))
-    if not files:
-        raise InputError(f"{path} holds no study; give the folder that `archlab run` wrote to")
-    port = choose_port(port)
-    links = {}
-    for folder in (file.parent for file in sorted(files, key=lambda file: -file.stat().st_mtime)):
-        mend(folder, note, local=True)
-        name = manifests.read(folder).name
-        experiment = store.experiment_id(store.connect(runs, None), name, folder / "mlflow")
-        links[name] = views.charts(f"http://{HOST}:{port}", experiment)
-    with server(runs, port):
-        yield links
 
 
 def choose_port(asked: int | None) -> int:
@@ -55,7 +34,7 @@ def choose_port(asked: int | None) -> int:
 
 
 @contextmanager
-def server(runs: Path, port: int) -> Iterator[subprocess.Popen[bytes]]:
+def running(runs: Path, port: int) -> Iterator[subprocess.Popen[bytes]]:
     """A server that is ready for requests, and is stopped with all its processes afterwards."""
     store.create_database(runs)
     command = [

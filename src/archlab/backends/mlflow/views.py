@@ -19,10 +19,10 @@ def tags(manifest: Manifest, knobs: list[str]) -> dict[str, str]:
     """Experiment tags that make MLflow show this study as classic training, with its charts."""
     view: dict[str, Any] = json.loads((catalog.ROOT / "dashboards" / "mlflow-view.json").read_bytes())
     scatter, parallel, curves = view["compareRunCharts"]
-    size, final = f"log10_{manifest.size_objective or 'params'}", final_key(manifest.metric)
+    size, final = f"log10_{manifest.resolved.search.size}", final_key(manifest.metric)
     scatter["xaxis"]["key"], scatter["yaxis"]["key"] = size, final
     parallel |= {"selectedParams": knobs, "selectedMetrics": [size, final]}
-    curve = "val_error" if manifest.metric == "val_error" else "batch_error"
+    curve = manifest.metric if manifest.split == "val" else "batch_error"
     curves |= {"metricKey": curve, "selectedMetricKeys": [curve]}
     view["searchFilter"] = own_runs(manifest)
     return {
@@ -49,7 +49,7 @@ def chartable(trials: list[dict[str, Any]]) -> list[str]:
 
 def final_key(metric: str) -> str:
     """Only fully trained runs set this metric, so that a pruned run's last error is never read as a result."""
-    return f"final_{metric}" if metric == "val_error" else metric
+    return f"final_{metric}" if metric.startswith("val_") else metric
 
 
 def charts(server: str, experiment: str) -> str:

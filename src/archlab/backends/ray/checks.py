@@ -10,7 +10,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from archlab.backends.ray import versions
 from archlab.backends.ray.connection import connected
 from archlab.errors import InputError
-from archlab.studies.execution.resources import Slot
+from archlab.studies.execution.resources import Slot, emulation
 from archlab.trainers import devices
 from archlab.trainers.devices import Device
 
@@ -62,7 +62,7 @@ class Checks:
         )
 
     def emulates(self, node: str, device: str, precision: str) -> None:
-        self.note(f"This study trains in {precision}, which {node} has to emulate on its {device}, slowly")
+        self.note(emulation(node, device, precision))
 
 
 def on_every_node(address: str, check: Callable[[bool], T]) -> dict[str, T | str]:

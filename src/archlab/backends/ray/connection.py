@@ -11,7 +11,6 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from unittest.mock import DEFAULT, patch
 
 import ray
 from ray._private import node, ray_constants, worker
@@ -55,12 +54,29 @@ def connected(address: str | None) -> Iterator[bool]:
         yield True
 
 
+class _BareNode(node.Node):
+    """`ray.init` has no setting that leaves out any of these three processes."""
+
+    def start_api_server(self, **_: object) -> None:
+        self._webui_url = ""  # the dashboard probes cloud metadata even when it is turned off
+
+    def start_monitor(self) -> None: ...
+    def start_log_monitor(self) -> None: ...
+
+
+@contextmanager
+def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
+    before = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, before)
+
+
 @contextmanager
 def _private() -> Iterator[str]:
-    """Loopback only, a token of its own, and no dashboard process, which probes cloud metadata even when off."""
-
-    def no_dashboard(self: node.Node, **_: object) -> None:
-        self._webui_url = ""
+    """Loopback only, behind a token of its own."""
 
     settings = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_MODE": "token"}
     # At Ray's default of 15, any other busy process would starve the trials.
@@ -71,10 +87,9 @@ def _private() -> Iterator[str]:
     parent = tempfile.gettempdir() if len(tempfile.gettempdir()) < 18 else "/tmp"
     with (
         environment(settings),
-        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
-        patch.object(node.Node, "start_api_server", no_dashboard),
-        # Nothing scales or reads the logs, and these two processes would slow the start.
-        patch.multiple(node.Node, start_monitor=DEFAULT, start_log_monitor=DEFAULT),
+        # Its variable is read only when Ray is imported, and would then spoil joining a cluster later.
+        _replaced(ray_constants, "ENABLE_RAY_CLUSTER", False),
+        _replaced(node, "Node", _BareNode),
         tempfile.TemporaryDirectory(prefix="archlab-", dir=parent, ignore_cleanup_errors=True) as scratch,
     ):
         yield scratch
@@ -124,7 +139,7 @@ def _quiet() -> Iterator[None]:
     for logger in loggers:
         logger.setLevel(logging.CRITICAL)
     try:
-        with warnings.catch_warnings(), patch.object(worker, "_worker_logs_enabled", False):
+        with warnings.catch_warnings(), _replaced(worker, "_worker_logs_enabled", False):
             warnings.filterwarnings("ignore", module=r"ray\..*")
             yield
     finally:

@@ -1,17 +1,17 @@
-"""Connects a conductor to Ray Tune, through a thin searcher and a thin scheduler."""
+"""Connects a runner to Ray Tune, through a thin searcher and a thin scheduler."""
 
 import json
 import re
+import sys
 import tempfile
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 from typing import Any
 
+import ray
 from ray import tune
 from ray.tune.schedulers import FIFOScheduler, TrialScheduler
 from ray.tune.search import Searcher
@@ -23,10 +23,9 @@ from archlab.backends.ray.worker import Worker
 from archlab.data import Dataset
 from archlab.errors import under
 from archlab.studies.definition.study import Study
-from archlab.studies.execution import packing
-from archlab.studies.execution import resources as capacity
+from archlab.studies.execution import packing, resources
 from archlab.studies.execution.job import Report
-from archlab.studies.execution.runner import Conductor
+from archlab.studies.execution.runner import Runner
 from archlab.trainers.devices import Device
 
 RECOUNT_SECONDS = 2
@@ -35,7 +34,7 @@ _TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "1e9",  # the record is what a study resumes from
-    "TUNE_MAX_PENDING_TRIALS_PG": "100000",  # the conductor sets the limit
+    "TUNE_MAX_PENDING_TRIALS_PG": "100000",  # the runner sets the limit
     "TUNE_PRINT_ALL_TRIAL_ERRORS": "0",
     "RAY_AIR_NEW_OUTPUT": "0",
 }
@@ -45,20 +44,19 @@ class _Leave(BaseException):
     """Leaves Tune's loop at once. On an ordinary exception it would wait for every running epoch."""
 
 
-@dataclass(frozen=True)
-class Cluster:
-    slot: capacity.Slot
-    devices: list[Device]
+@dataclass
+class TuneExecutor:
+    slot: resources.Slot
+    hardware: list[Device]
     ours: bool
     checks: Checks
 
-    def run(self, conductor: Conductor, dataset: Dataset, interrupted: threading.Event) -> None:
-        """Run trials until the conductor has none left."""
-        slot, study = self.slot, conductor.study
-        if study.spec.resources.gpus_per_trial is None and slot.gpus and conductor.left > len(self.devices):
-            slot = capacity.Slot(slot.cpus, packing.least_share(study, dataset, self.devices))
-        session = _Session(conductor, slot, interrupted)
-        served = _served(conductor, dataset)
+    def run(self, runner: Runner) -> None:
+        slot, study = self.slot, runner.study
+        if study.spec.resources.gpus_per_trial is None and slot.gpus and runner.left > len(self.hardware):
+            slot = resources.Slot(slot.cpus, packing.least_share(study, runner.dataset, self.hardware))
+        session = _Session(runner, slot)
+        served = _served(runner, runner.dataset)
         served |= {name: getattr(self.checks, name) for name in ("admit", "refuse_gpu", "emulates")}
         with (
             environment(_TUNE_SETTINGS),
@@ -69,17 +67,20 @@ class Cluster:
 
 
 @contextmanager
-def connect(study: Study, address: str | None, note: Callable[[str], None]) -> Iterator[Cluster]:
-    """A Ray that has been checked to be able to run this study's trials."""
+def connect(study: Study, note: Callable[[str], None], address: str | None = None) -> Iterator[TuneExecutor]:
     with connected(address) as ours:
         is_cluster = bool(address) or not ours
         with under("resources"):
-            slot = capacity.choose_slot(study.spec.resources, capacity.nodes(), study.trials, is_cluster)
+            slot = resources.choose_slot(study.spec.resources, nodes(), study.resolved.trials, is_cluster)
         checks = Checks(note, is_cluster)
-        yield Cluster(slot, checks.devices(slot), ours, checks)
+        yield TuneExecutor(slot, checks.devices(slot), ours, checks)
 
 
-def _served(conductor: Conductor, dataset: Dataset) -> dict[str, Any]:
+def nodes() -> list[resources.Node]:
+    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+
+
+def _served(runner: Runner, dataset: Dataset) -> dict[str, Any]:
     files = {path.name: path for path in dataset.folder.iterdir()}
 
     def data_chunk(name: str, offset: int, size: int) -> bytes:
@@ -88,23 +89,23 @@ def _served(conductor: Conductor, dataset: Dataset) -> dict[str, Any]:
             return file.read(size)
 
     return {
-        "job": conductor.running.get,
+        "job": runner.running.get,
         "dataset": lambda: (dataset, {name: path.stat().st_size for name, path in files.items()}),
         "data_chunk": data_chunk,
-        "load_checkpoint": conductor.shelf.load_checkpoint,
-        "save_checkpoint": conductor.shelf.save_checkpoint,
-        "save_weights": conductor.shelf.save_weights,
+        "load_checkpoint": runner.artifacts.load_checkpoint,
+        "save_checkpoint": runner.artifacts.save_checkpoint,
+        "save_weights": runner.artifacts.save_weights,
     }
 
 
 class _Session:
     """One connection's share of a study. A trial that lost its worker comes back as a new Tune trial."""
 
-    def __init__(self, conductor: Conductor, slot: capacity.Slot, interrupted: threading.Event) -> None:
-        self.conductor, self.least, self.interrupted = conductor, slot, interrupted
-        self.resources = conductor.study.spec.resources
-        self.tell_once = cache(conductor.watcher.note)
-        self.wanted = min(conductor.left, self.resources.max_concurrent or conductor.left)
+    def __init__(self, runner: Runner, slot: resources.Slot) -> None:
+        self.runner, self.least = runner, slot
+        self.spec = runner.study.spec.resources
+        self.tell_once = cache(runner.note)
+        self.wanted = min(runner.left, self.spec.max_concurrent or runner.left)
         self.on_whole_cards: set[int] = set()
         self._count_slots()
         self.driver = ""
@@ -136,26 +137,24 @@ class _Session:
                 self.restarts += 1
                 if self.restarts > MAX_RESTARTS:
                     raise
-                for number in list(self.conductor.running):
-                    self.conductor.on_lost(number, str(error), own_fault=False)
+                for number in list(self.runner.running):
+                    self.on_lost(number, error.__cause__ or error, own_fault=False)
             finally:
                 if tidy and scheduler.controller:
                     scheduler.controller._tune_controller.cleanup()
 
     def suggest(self) -> dict[str, Any] | None:
-        if self.interrupted.is_set():
-            raise KeyboardInterrupt
         job = None
         with self.guarded():
             if time.monotonic() - self.counted > RECOUNT_SECONDS:
                 self._count_slots()
-            job = None if self.errors else self.conductor.next_job(self.slots, self.slot.cpus)
-        if self.errors or not self.conductor.running:
+            job = None if self.errors else self.runner.next_job(self.slots, self.slot.cpus)
+        if self.errors or not self.runner.running:
             raise _Leave
         if job is None:
             return None
-        self.on_whole_cards &= self.conductor.running.keys() - {job.trial}
-        share = self.conductor.share(job.trial)
+        self.on_whole_cards &= self.runner.running.keys() - {job.trial}
+        share = self.runner.share(job.trial)
         if len(self.on_whole_cards) < self.whole_cards:
             self.on_whole_cards.add(job.trial)
             share = self.slot.per_card
@@ -165,22 +164,19 @@ class _Session:
         self.restarts = 0
         with self.guarded():
             max_share = self._max_share(number) if report.state == "out_of_memory" else 1
-            return self.conductor.on_report(number, report, max_share)
+            return self.runner.on_report(number, report, max_share)
         return False
 
-    def on_lost(self, number: int, account: str) -> None:
-        """`account` is Ray's, which Tune hands over as text."""
-        cause = (
-            re.findall(r"(?m)^(?:[\w.]+Error: |The actor is dead ).*", account) or ["no cause is known"]
-        )[-1]
+    def on_lost(self, number: int, error: BaseException | None, own_fault: bool = True) -> None:
+        cause = str(getattr(error, "cause", None) or error).strip().splitlines()[-1][:300]
         with self.guarded():
-            if number not in self.conductor.running:
+            if number not in self.runner.running:
                 return
-            if "running low on memory" in account or cause.startswith("MemoryError"):
-                self.conductor.on_out_of_memory(number, cause[:300], self._max_share(number))
-            else:
-                node_died = re.search(r"node (has died|died|was terminated)", account)
-                self.conductor.on_lost(number, cause[:300], own_fault=not node_died)
+            if isinstance(error, MemoryError | ray.exceptions.OutOfMemoryError):
+                self.runner.on_out_of_memory(number, cause, self._max_share(number))
+            else:  # Ray gives an actor that died with its node no type of its own
+                node_died = re.search(r"node (has died|died|was terminated)", str(error))
+                self.runner.on_lost(number, cause, own_fault and not node_died)
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
@@ -194,13 +190,13 @@ class _Session:
         return 1 if number in self.on_whole_cards else self.slot.max_share(self.nodes)
 
     def _count_slots(self) -> None:
-        self.nodes, self.counted = capacity.nodes(), time.monotonic()
-        self.slot, self.whole_cards = capacity.spread(self.least, self.nodes, self.wanted)
-        fit, limit = self.slot.count(self.nodes), self.resources.max_concurrent
+        self.nodes, self.counted = nodes(), time.monotonic()
+        self.slot, self.whole_cards = resources.spread(self.least, self.nodes, self.wanted)
+        fit, limit = self.slot.count(self.nodes), self.spec.max_concurrent
         if not fit:
             self.tell_once("no node can run a trial now; waiting for the cluster to grow")
         # Requests that can't be met are what makes an autoscaler add nodes.
-        self.slots = (limit or fit + 1) if self.resources.wait_for_nodes else min(fit, limit or fit)
+        self.slots = (limit or fit + 1) if self.spec.wait_for_nodes else min(fit, limit or fit)
 
 
 class _Searcher(Searcher):
@@ -236,4 +232,5 @@ class _Losses(tune.Callback):
         self.session = session
 
     def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
-        self.session.on_lost(trial.config["trial"], Path(trial.error_file).read_text())
+        """Tune calls this while it handles the worker's exception."""
+        self.session.on_lost(trial.config["trial"], sys.exception())

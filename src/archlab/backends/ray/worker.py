@@ -4,7 +4,6 @@ import dataclasses
 import json
 import shutil
 import socket
-import traceback
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -91,10 +90,9 @@ class Worker(tune.Trainable):
 
 def _failure(error: Exception) -> Report:
     """A report of the error. One that spoils the process is raised, since Tune then reuses no worker."""
-    text = f"{type(error).__name__}: {error}".strip().splitlines()[0]
-    no_memory = faults.is_out_of_memory(error)
+    report = Report.of_failure(error)
     if faults.spoils_the_process(error):
-        raise (MemoryError if no_memory else RuntimeError)(text) from None
-    if no_memory:
-        return Report("out_of_memory", result={"error": text})
-    return Report("failed", result={"error": text, "traceback": "".join(traceback.format_exception(error))})
+        raise (MemoryError if report.state == "out_of_memory" else RuntimeError)(
+            report.result["error"]
+        ) from None
+    return report

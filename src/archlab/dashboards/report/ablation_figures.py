@@ -36,8 +36,8 @@ def forest(results: Results) -> Any:
         scale=alt.Scale(domain=list(arms["arm"])),
         axis=alt.Axis(grid=True),
     )
-    title = f"Change in {SPLITS[metric]} error (points)"
-    margin = results.manifest.ablation.margin or 0
+    title = f"Change in {SPLITS[results.manifest.split]} error (points)"
+    margin = results.design.margin or 0
     reach = pd.concat([seeds["delta"], arms["ci_low"], arms["ci_high"], pd.Series([-margin, margin])]).agg(
         ["min", "max"]
     )

@@ -18,11 +18,11 @@ _BANDS = "Means over seeds, in bands from the lowest seed to the highest."
 
 def comparison(results: Results) -> Iterator[Section]:
     yield Section(
-        "Results", table=ablation_view.arm_table(results), lines=list(ablation_view.outlook(results))
+        "Results", table=ablation_view.arm_table(results), lines=list(ablation_view.power_notes(results))
     )
     if _has_runs(results):
         caption = "Diamonds are means, bars per-comparison 95% intervals, and circles single seeds."
-        caption += " The shading is the margin of equivalence." * bool(results.manifest.ablation.margin)
+        caption += " The shading is the margin of equivalence." * bool(results.design.margin)
         yield Section(
             "Differences from the baseline", figures=[Figure.of("forest", caption, figures.forest(results))]
         )

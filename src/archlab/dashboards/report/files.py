@@ -1,4 +1,4 @@
-"""Writes a study's files: its tables, its figures and the one-file HTML report."""
+"""Writes a study's one-file HTML report, and its figures and tables for papers."""
 
 import io
 from collections import defaultdict
@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 import vl_convert
 from ruamel.yaml import YAML
 
@@ -17,14 +16,10 @@ from archlab.dashboards.tables import ablation_view, search_view
 from archlab.errors import InputError
 from archlab.files import write_atomically, write_errors_explained
 from archlab.studies.results import Results
-from archlab.studies.storage import manifest as manifests
-
-PAGE = "report.html"
 
 
 @write_errors_explained()
-def write(results: Results) -> list[Path]:
-    """Returns the files that stand for the study."""
+def write(results: Results) -> None:
     folder = results.folder
     _write_tables(results)
     if results.manifest.arms:
@@ -33,12 +28,11 @@ def write(results: Results) -> list[Path]:
         sections = [*search_sections.shared_front([results]), *search_sections.details(results)]
     sections += ablation_sections.curves_and_diagnostics(results)
     lead = [
-        results.manifest.resolved["description"],
+        results.resolved.description,
         f"{search_view.setup(results)} {search_view.progress(results)}",
     ]
-    write_atomically(folder / PAGE, page.html(results.manifest.name, lead, sections, [_provenance(results)]))
+    write_atomically(results.report, page.html(results.manifest.name, lead, sections, [_provenance(results)]))
     _write_figures(sections, folder / "figures")
-    return [folder / PAGE, folder / manifests.FILE, folder / "trials.csv"]
 
 
 def compare(studies: list[Results], file: Path) -> Path:
@@ -47,28 +41,18 @@ def compare(studies: list[Results], file: Path) -> Path:
         raise InputError(f"{file} can't be written; name a file in a folder that exists")
     if len({study.manifest.name for study in studies}) < len(studies):
         for study in studies:
-            study.manifest.resolved["name"] = str(study.folder)
+            renamed = study.resolved.model_copy(update={"name": str(study.folder)})
+            study.manifest = study.manifest.model_copy(update={"resolved": renamed})
     write_atomically(
         file, page.html("Comparison", [], list(_compared(studies)), list(map(_provenance, studies)))
     )
     return file
 
 
-def to_csv(frame: pd.DataFrame) -> str:
-    """A spreadsheet would run text that starts like a formula, so that gets an apostrophe ahead of it."""
-
-    def inert(value: Any) -> Any:
-        risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-        return f"'{value}" if risky else value
-
-    words = {str(name): frame[name].map(inert) for name in frame.select_dtypes(exclude=["number", "bool"])}
-    return frame.assign(**words).to_csv(index=False, float_format="%.10g")
-
-
 def _compared(studies: list[Results]) -> Iterator[Section]:
     groups = defaultdict(list)
     for study in studies:
-        groups[study.folder if study.manifest.arms else study.manifest.data["fingerprint"]].append(study)
+        groups[study.folder if study.manifest.arms else study.manifest.data.fingerprint].append(study)
     if len(groups) > 1:
         yield Section(
             "", lead="Only searches on the same images and split share a front, so these stand apart."
@@ -78,9 +62,7 @@ def _compared(studies: list[Results]) -> Iterator[Section]:
             f"{study.manifest.name}: {search_view.setup(study)} {search_view.progress(study)}"
             for study in group
         ]
-        if any(
-            study.manifest.resolved["trainer"] != group[0].manifest.resolved["trainer"] for study in group
-        ):
+        if any(study.resolved.trainer != group[0].resolved.trainer for study in group):
             lines.append("Their training differs, so this front compares recipes as well as networks.")
         yield Section(" and ".join(study.manifest.name for study in group), lines=lines, major=True)
         if group[0].manifest.arms:
@@ -90,12 +72,6 @@ def _compared(studies: list[Results]) -> Iterator[Section]:
 
 
 def _write_tables(results: Results) -> None:
-    frames = {"trials": results.trials, "ablation": results.ablation, "effects": results.effects}
-    frames |= {"front": None if results.manifest.arms else results.front}
-    frames |= {"layers": results.layers if len(results.layers) else None}
-    for name, frame in frames.items():
-        if frame is not None:
-            write_atomically(results.folder / f"{name}.csv", to_csv(frame))
     tables = {"ablation": ablation_view.arm_table(results)} if results.manifest.arms else {}
     if results.effects is not None:
         tables["effects"] = ablation_view.effect_table(results)
@@ -120,10 +96,10 @@ def _provenance(results: Results) -> dict[str, Any]:
     remote = uri.startswith(("http://", "https://"))
     yaml, settings = YAML(typ="safe", pure=True), io.StringIO()
     yaml.representer.sort_base_mapping_type_on_output = False
-    yaml.dump(
-        {key: value for key, value in results.manifest.resolved.items() if value and key != "recipes"},
-        settings,
+    stored = results.resolved.model_dump(
+        mode="json", exclude={"recipes", "search" if results.manifest.arms else ""}
     )
+    yaml.dump({key: value for key, value in stored.items() if value}, settings)
     return {
         "manifest": results.manifest,
         "launches": results.record.launches,

@@ -6,9 +6,10 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
-from archlab.analysis.front import front, hypervolumes, standard_error
+from archlab.analysis.front import hypervolumes, standard_error
 from archlab.analysis.knobs import levels
 from archlab.dashboards.report import style
+from archlab.dashboards.tables.search_view import members
 from archlab.studies.results import Results
 
 MOST_CURVES = 80
@@ -16,15 +17,9 @@ MOST_LABELS = 16
 _CROSS = "M-1,-1L1,1M-1,1L1,-1"
 
 
-def members(points: pd.DataFrame, size: str) -> pd.DataFrame:
-    """The front of error against this size."""
-    rivals = points[(points["state"] == "complete") & (points[size] > 0)]
-    return rivals.iloc[front(list(rivals[size]), list(rivals["val_error"]))]
-
-
 def trade_off(points: pd.DataFrame, size: str, images: int, colour_by: str, x_title: str) -> Any:
     complete = points[points["state"] == "complete"]
-    best = members(points, size)
+    best, points = members(points, size).drop(columns="run"), points.drop(columns="run")
     best = best.assign(
         low=[max(0, e - standard_error(e, images)) for e in best["val_error"]],
         high=[e + standard_error(e, images) for e in best["val_error"]],
@@ -137,14 +132,12 @@ def growth(results: Results, size: str) -> Any:
     """The front's hypervolume against the training spent, and against what that would be with no pruning."""
     ended = sorted((trial for trial in results.record.trials if trial.ended), key=lambda trial: trial.updated)
     complete = [trial for trial in ended if trial.state == "complete"]
-    sizes, errors = [trial.size(size) for trial in complete], [trial.last("val_error") for trial in complete]
+    sizes, errors = [trial.size(size) for trial in complete], [trial.error for trial in complete]
     areas = hypervolumes(sizes, errors, 1.1 * max(sizes), float(pd.Series(errors).quantile(0.9)) + 0.01)
     shares = dict(zip(complete, (100 * area / areas[-1] for area in areas), strict=True))
     costs = {"as run": [trial.seconds + trial.repeated_seconds for trial in ended]}
     if results.seconds_saved:
-        costs["the same trials unpruned"] = [
-            t.seconds * (t.planned_epochs / t.epochs if t.state == "pruned" else 1) for t in ended
-        ]
+        costs["the same trials unpruned"] = list(map(results.unpruned_seconds, ended))
     unit, seconds = ("hours", 3600) if sum(costs["as run"]) > 7200 else ("minutes", 60)
     share = pd.Series([shares.get(trial) for trial in ended], dtype=float).ffill().fillna(0)
     changed = (share != share.shift()) | (share.index == len(share) - 1)

@@ -22,7 +22,7 @@ _WIDTHS = ("k", "growth_rate", "group_width", "filters", "channels", "width")
 def shared_front(studies: list[Results], name: str = "front") -> Iterator[Section]:
     """The answer, the trade-off and the front's table. The studies must have the same data and split."""
     points = pd.concat(map(search_view.points, studies), ignore_index=True)
-    several, images = len(studies) > 1, studies[0].manifest.data["counts"]["val"]
+    several, images = len(studies) > 1, studies[0].manifest.data.counts["val"]
     if not (points["state"] == "complete").any():
         yield Section("", lead="No trial has finished yet.")
         return
@@ -32,14 +32,10 @@ def shared_front(studies: list[Results], name: str = "front") -> Iterator[Sectio
         titles["latency"] = f"Latency (ms; {setting})"
     else:
         points = points.drop(columns="latency", errors="ignore")
-    objectives = {study.manifest.size_objective or "params" for study in studies}
-    size = objectives.pop() if len(objectives) == 1 and objectives <= set(titles) else "params"
-    front = figures.members(points, size)
-    axes = [
-        axis
-        for axis in dict.fromkeys([size, *SIZES])
-        if axis in titles and len(figures.members(points, axis))
-    ]
+    objectives = {study.resolved.search.size_objective for study in studies}
+    objective = objectives.pop() if len(objectives) == 1 and objectives <= {*titles, None} else "params"
+    front, size = search_view.members(points, objective), objective or "params"
+    axes = [a for a in dict.fromkeys([size, *SIZES]) if a in titles and len(search_view.members(points, a))]
     views = {
         SIZES[axis].name: figures.trade_off(
             points, axis, images, "study" if several else "family", titles[axis]
@@ -68,8 +64,8 @@ def details(results: Results) -> Iterator[Section]:
     runs = results.trials[results.trials["state"] == "complete"]
     if runs.empty:
         return
-    size = results.manifest.size_objective or "params"
-    yield from _classes(results, figures.members(points, size), size)
+    size = results.resolved.search.size
+    yield from _classes(results, results.front, size)
     caption = f"Heavy lines are the front's. A cross marks where a trial was pruned. {style.ERROR_SCALE}"
     caption += " An even sample of the trials is shown." * (
         len(points) >= figures.MOST_CURVES or len(results.front) >= figures.MOST_LABELS
@@ -109,8 +105,8 @@ def _classes(results: Results, front: pd.DataFrame, size: str) -> Iterator[Secti
 
 
 def _pruned_by_error(results: Results) -> bool:
-    ours = results.manifest.search.pruner == "front"
-    return _any_pruned(results) and not (ours and results.manifest.size_objective)
+    ours = results.resolved.search.pruner == "front"
+    return _any_pruned(results) and not (ours and results.resolved.search.size_objective)
 
 
 def _any_pruned(results: Results) -> bool:
@@ -118,7 +114,7 @@ def _any_pruned(results: Results) -> bool:
 
 
 def _bias(results: Results) -> list[str]:
-    blind = results.manifest.search.sampler in ("random", "grid")
+    blind = results.resolved.search.sampler in ("random", "grid")
     causes = ["the sampler chose trials by earlier results"] * (not blind)
     causes += ["pruning removed the weaker ones"] * _any_pruned(results)
     if not causes:

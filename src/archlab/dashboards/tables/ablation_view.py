@@ -24,7 +24,7 @@ from archlab.dashboards.tables.table import Table
 from archlab.search_space.ablation import BASELINE
 from archlab.studies.results import Results
 
-SPLITS = {"val_error": "validation", "test_error": "test"}
+SPLITS = {"val": "validation", "test": "test"}
 EFFECTS = (
     "A main effect is the change in error, in points, from the baseline's level, averaged over the other factors. "
     "An interaction is how much one such change grows at the other factor's level. Intervals are "
@@ -33,9 +33,9 @@ EFFECTS = (
 
 
 def arm_table(results: Results) -> Table:
-    arms, spec = _arms(results), results.manifest.ablation
+    arms, spec = _arms(results), results.design
     rows = arms.to_dict("records")
-    on_val = results.manifest.metric == "val_error"
+    on_val = results.manifest.split == "val"
     columns = {
         "Arm": list(arms["label"]),
         "Model": [_model(results, row) for row in rows],
@@ -90,8 +90,7 @@ def effect_table(results: Results) -> Table:
 
 def method(results: Results) -> Iterator[str]:
     """What a reader must know to weigh the table. It travels with the table as its caption."""
-    arms, spec, metric = _arms(results), results.manifest.ablation, results.manifest.metric
-    split = SPLITS[metric]
+    arms, spec, split = _arms(results), results.design, SPLITS[results.manifest.split]
     yield (
         f"Errors are mean ± SD over n seeds, at the last epoch. Δ is the arm's {split} error less the baseline's, "
         "in points, with a per-comparison Welch 95% interval. Verdicts use Holm-adjusted p over "
@@ -114,14 +113,14 @@ def method(results: Results) -> Iterator[str]:
 
 def _fairness(results: Results) -> Iterator[str]:
     """What was held equal, or tuned, for each arm."""
-    arms, manifest, spec = _arms(results), results.manifest, results.manifest.ablation
+    arms, manifest, spec = _arms(results), results.manifest, results.design
     for size in spec.match:
         others = f", except {', '.join(map(manifest.label, spec.unmatched))}" if spec.unmatched else ""
         yield f"Arms are matched to the baseline's {SIZES[size].unit}{others}."
     if not spec.tune_lr:
         return
     yield f"Each arm's LR is its best of {', '.join(f'{lr:g}' for lr in spec.tune_lr)} on a separate seed."
-    if any(manifest.training(knobs)["optimizer"] == "muon" for knobs in manifest.resolved["arms"].values()):
+    if any(results.resolved.training(knobs).optimizer == "muon" for knobs in manifest.resolved.arms.values()):
         yield "Under Muon, that rate moves all but the conv kernels, whose own was not tuned."
     edge = arms.loc[arms["lr"].isin([min(spec.tune_lr), max(spec.tune_lr)]), "label"]
     if len(spec.tune_lr) > 1 and len(edge):
@@ -130,16 +129,15 @@ def _fairness(results: Results) -> Iterator[str]:
 
 def _limits(results: Results) -> Iterator[str]:
     """What holds for every comparison in the study."""
-    arms, spec, metric = _arms(results), results.manifest.ablation, results.manifest.metric
-    split = SPLITS[metric]
+    arms, spec, split = _arms(results), results.design, SPLITS[results.manifest.split]
     if not is_missing(error := arms["mean"].iloc[0]):
-        images = results.manifest.data["counts"][metric.removesuffix("_error")]
+        images = results.manifest.data.counts[results.manifest.split]
         noise = 1.96 * standard_error(error, images)
         yield (
             f"Intervals cover the choice of seed, not the finite {split} set: its {images:,} images leave the "
             f"baseline's error uncertain by ±{noise:.2f} points (95%), in part shared by all arms."
         )
-    if metric == "test_error":
+    if split == "test":
         yield "There is no validation split, so arms are compared on test data."
     if arms["diverged"].any() or arms["failed"].any():
         yield "An arm with a diverged or failed run shows its other seeds, and is not compared."
@@ -148,9 +146,9 @@ def _limits(results: Results) -> Iterator[str]:
     yield from _changes_after_results(results)
 
 
-def outlook(results: Results) -> Iterator[str]:
+def power_notes(results: Results) -> Iterator[str]:
     """What these seeds could have shown, and what more would settle."""
-    arms, spec = _arms(results).iloc[1:], results.manifest.ablation
+    arms, spec = _arms(results).iloc[1:], results.design
     if len(hopeless := arms.loc[arms["detectable"] >= 100, "label"]):
         yield f"These seeds are too few to count on detecting any difference in: {', '.join(hopeless)}."
     if len(detectable := arms.loc[arms["detectable"] < 100, "detectable"]):
@@ -172,7 +170,7 @@ def outlook(results: Results) -> Iterator[str]:
 
 def _changes_after_results(results: Results) -> Iterator[str]:
     for before, after in pairwise(results.record.launches):
-        old, new, seen = before["ablation"], after["ablation"], after["results_seen"]
+        old, new, seen = before.ablation or {}, after.ablation or {}, after.results_seen
         when = f"after {plural(seen, 'result')} had been seen"
         if seen and set(new["seeds"]) - set(old["seeds"]):
             yield (
@@ -192,7 +190,7 @@ def _arms(results: Results) -> pd.DataFrame:
 
 def _model(results: Results, row: dict[Any, Any]) -> str:
     """With the arm's changes to the training, unless its name says them."""
-    arms = results.manifest.resolved["arms"]
+    arms = results.resolved.arms
     changes = {
         k: v for k, v in arms[row["arm"]].items() if v != arms[BASELINE].get(k) and k not in row["label"]
     }

@@ -49,7 +49,7 @@ def trainer_words(knobs: Mapping[str, Any]) -> str:
     return " ".join(f"{k.removeprefix('trainer.')}={v}" for k, v in knobs.items() if k.startswith("trainer."))
 
 
-class Size(NamedTuple):
+class SizeFormat(NamedTuple):
     """How one measure of a model's cost is shown."""
 
     name: str
@@ -63,8 +63,8 @@ def _milliseconds(value: float) -> str:
 
 
 SIZES = {
-    "params": Size("Parameters", "Params", "parameters", count),
-    "macs": Size("MACs", "MACs", "MACs", count),
-    "latency": Size("Latency", "Latency ms", "ms", _milliseconds),
-    "seconds": Size("Training time", "Training", "s", duration),
+    "params": SizeFormat("Parameters", "Params", "parameters", count),
+    "macs": SizeFormat("MACs", "MACs", "MACs", count),
+    "latency": SizeFormat("Latency", "Latency ms", "ms", _milliseconds),
+    "seconds": SizeFormat("Training time", "Training", "s", duration),
 }

@@ -6,7 +6,7 @@ from archlab.analysis.front import standard_error
 from archlab.dashboards.tables import class_view
 from archlab.dashboards.tables.formats import MISSING, SIZES, fixed, plural, trainer_words
 from archlab.dashboards.tables.table import Table
-from archlab.workflows.pick import Pick
+from archlab.studies.picking import Pick
 
 
 def question(pick: Pick) -> str:

@@ -11,7 +11,7 @@ from archlab.dashboards.tables.formats import SIZES, duration, fixed, plural, tr
 from archlab.dashboards.tables.table import Table
 from archlab.search_space.ablation import BASELINE
 from archlab.search_space.candidates import TRAINER, model_knobs
-from archlab.studies.results import Results
+from archlab.studies.results import Results, front_of
 
 _NUMBERS: dict[str, tuple[str, Callable[[float], str]]] = {
     **{name: (size.heading, size.text) for name, size in SIZES.items()},
@@ -34,6 +34,7 @@ def points(results: Results) -> pd.DataFrame:
 
     knobs = [{knob: value for knob, value in trial.knobs.items() if knob in varied} for trial in trials]
     return shown[["trial", "state", "epochs", *shown.columns.intersection(list(_NUMBERS))]].assign(
+        run=trials,
         study=results.manifest.name,
         family=[trial.knobs["family"] for trial in trials],
         model=[
@@ -41,6 +42,12 @@ def points(results: Results) -> pd.DataFrame:
         ],
         knobs=[", ".join(f"{knob}={value}" for knob, value in model_knobs(its).items()) for its in knobs],
     )
+
+
+def members(points: pd.DataFrame, size: str | None) -> pd.DataFrame:
+    """The rows that are on the front of error against this size."""
+    rows = {trial: row for row, trial in enumerate(points["run"])}
+    return points.iloc[[rows[trial] for trial in front_of(rows, size)]]
 
 
 def front_table(front: pd.DataFrame, with_study: bool = False) -> Table:
@@ -81,14 +88,14 @@ def answers(front: pd.DataFrame, size: str, with_study: bool = False) -> Iterato
 
 def setup(results: Results) -> str:
     """What every figure of the study rests on."""
-    data, trainer = results.manifest.data, results.manifest.resolved["trainer"]
-    source = PurePath(results.manifest.resolved["data"]["source"]).name
+    data, trainer = results.manifest.data, results.resolved.trainer
+    source = PurePath(results.resolved.data.source).name
     parts = {"train": "training", "val": "validation", "test": "test"}
-    images = ", ".join(f"{n:,} {parts[split]}" for split, n in data["counts"].items() if n)
-    epochs = sorted({trial.planned_epochs for trial in results.record.trials}) or [trainer["epochs"]]
+    images = ", ".join(f"{n:,} {parts[split]}" for split, n in data.counts.items() if n)
+    epochs = sorted({trial.planned_epochs for trial in results.record.trials}) or [trainer.epochs]
     length = plural(epochs[0], "epoch") if len(epochs) == 1 else f"{epochs[0]} to {epochs[-1]} epochs"
-    shape = "x".join(map(str, data["shape"]))
-    precision = f" in {trainer['precision']}" if trainer.get("precision", "auto") != "auto" else ""
+    shape = "x".join(map(str, data.shape))
+    precision = f" in {trainer.precision}" * (trainer.precision != "auto")
     return f"{source} at {shape} ({images} images); recipe {_recipe(results)}, {length}{precision}."
 
 
@@ -100,13 +107,13 @@ def _recipe(results: Results) -> str:
         for knob, value in (trials[0].knobs if trials else {}).items()
         if knob not in results.knobs
     }
-    knobs = resolved["arms"].get(BASELINE, shared)
-    settings = results.manifest.training(knobs)
+    knobs = resolved.arms.get(BASELINE, shared)
+    settings = vars(resolved.training(knobs))
     name = settings["recipe"]
-    compared = results.knobs if results.manifest.arms and not results.manifest.ablation.tune_lr else []
+    compared = results.knobs if results.manifest.arms and not results.design.tune_lr else []
     changes = [
         f"{key} {settings[key]}"
-        for key, value in resolved["recipes"][name].items()
+        for key, value in resolved.recipes[name]
         if key not in ("epochs", "precision") and (settings[key] != value or TRAINER + key in compared)
     ]
     varied = any(knob.startswith(TRAINER) for knob in results.knobs)
@@ -114,10 +121,13 @@ def _recipe(results: Results) -> str:
 
 
 def progress(results: Results) -> str:
-    states = results.trials["state"].value_counts()
-    ended = sum(trial.ended for trial in results.record.trials)
-    text = f"{ended:,} of {plural(results.planned, 'trial')} ended"
-    text += ": " * bool(len(states)) + ", ".join(f"{n:,} {state}" for state, n in states.items()) + "."
+    counts = results.progress
+    text = f"{counts.ended:,} of {plural(counts.planned or counts.states.total(), 'trial')} ended"
+    text += (
+        ": " * bool(counts.states)
+        + ", ".join(f"{n:,} {state}" for state, n in counts.states.most_common())
+        + "."
+    )
     if saved := results.seconds_saved:
         spent = sum(trial.seconds + trial.repeated_seconds for trial in results.record.trials)
         effect, share = "saved" if saved > 0 else "cost", abs(saved) / (saved + spent)
@@ -128,7 +138,7 @@ def progress(results: Results) -> str:
 
 
 def noise(front: pd.DataFrame, results: Results) -> str:
-    images = results.manifest.data["counts"]
+    images = results.manifest.data.counts
     error = standard_error(front["val_error"].min(), images["val"])
     test = "; archlab pick --confirm tests a choice. Test error chose nothing" * bool(images["test"])
     return (

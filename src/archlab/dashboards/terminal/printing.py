@@ -12,22 +12,26 @@ from rich.text import Text
 
 from archlab.dashboards.tables.formats import budget, count, duration, plural, trainer_words
 from archlab.dashboards.tables.table import Table
-from archlab.dashboards.terminal import notebook
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from archlab.studies.definition.plan import Plan
+    from archlab.studies.picking import Pick
     from archlab.studies.results import Results
-    from archlab.workflows.pick import Pick
-    from archlab.workflows.plan import Plan
 
 MOST_CANDIDATES = 24
 _SPARE = ("Median", "MACs", "Model", "Convs", "p (Holm)", "Train error %", "Published", "Step ms")
 
 
+def shell() -> Any:
+    ipython = sys.modules.get("IPython")
+    return ipython and ipython.get_ipython()
+
+
 def console(**options: Any) -> Console:
     """Piped output has no width to fit, so tables are not folded there. A notebook gets one plain stream."""
-    if hasattr(notebook.shell(), "kernel"):
+    if hasattr(shell(), "kernel"):
         options |= {"force_jupyter": False, "force_terminal": False, "stderr": False}
     return Console(width=None if Console(**options).is_terminal else 400, **options)
 
@@ -52,7 +56,7 @@ def results(results: "Results") -> None:
         show(
             _fitted(ablation_view.arm_table(results)),
             ablation_view.method(results),
-            ablation_view.outlook(results),
+            ablation_view.power_notes(results),
         )
         if results.effects is not None:
             show(ablation_view.effect_table(results), ablation_view.EFFECTS)

@@ -15,7 +15,7 @@ from archlab.data.sources.base import Contents, Progress, Skipped, Source, numbe
 from archlab.errors import InputError
 
 
-class Entry(NamedTuple):
+class ImageFile(NamedTuple):
     origin: int
     label: str
     path: str
@@ -23,7 +23,7 @@ class Entry(NamedTuple):
 
 def from_files(
     where: Path,
-    entries: list[Entry],
+    entries: list[ImageFile],
     progress: Progress,
     notes: Sequence[str] = (),
     skipped: Sequence[Skipped] = (),

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from archlab.data.images import is_image_name
 from archlab.data.sources.base import Progress, Skipped, Source, some, split_named
-from archlab.data.sources.files import Entry, from_files
+from archlab.data.sources.files import ImageFile, from_files
 from archlab.data.splits import SPLITS, TRAIN
 from archlab.errors import InputError
 
@@ -30,7 +30,7 @@ def open_folder(root: Path, progress: Progress) -> Source:
             )
         walk.skip(files + strays, "outside the split folders")
 
-    entries: list[Entry] = []
+    entries: list[ImageFile] = []
     seen: set[str] = set()
     for origin, parent in (splits or {TRAIN: root}).items():
         files, folders = walk.children(parent)
@@ -38,7 +38,7 @@ def open_folder(root: Path, progress: Progress) -> Source:
         for folder in folders:
             label = unicodedata.normalize("NFC", folder.name)  # macOS writes accents decomposed
             seen.add(label)
-            entries += [Entry(origin, label, image) for image in walk.images(folder)]
+            entries += [ImageFile(origin, label, image) for image in walk.images(folder)]
 
     filled = {entry.label for entry in entries}
     if len(filled) < 2:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from archlab.data.images import is_image_name
 from archlab.data.sources.base import SPLIT_WORDS, WHOLE, Progress, Source, some, split_named, words
-from archlab.data.sources.files import Entry, from_files
+from archlab.data.sources.files import ImageFile, from_files
 from archlab.data.splits import TRAIN
 from archlab.errors import InputError
 
@@ -129,7 +129,7 @@ def _columns(file: Path, header: list[str], rows: list[Row]) -> dict[str, int]:
     return columns
 
 
-def _entry(file: Path, line: int, values: dict[str, str]) -> Entry:
+def _entry(file: Path, line: int, values: dict[str, str]) -> ImageFile:
     for role, value in values.items():
         if not value:
             row = some([cell for cell in values.values() if cell])
@@ -144,7 +144,7 @@ def _entry(file: Path, line: int, values: dict[str, str]) -> Entry:
     label = _label(values["label"])
     if re.search(_NO_LABEL, label):
         raise _error(file, line, f"{label!r:.60} is no name for a class; correct it or delete the row")
-    return Entry(origin, label, str(file.parent / values["path"].replace("\\", "/")))
+    return ImageFile(origin, label, str(file.parent / values["path"].replace("\\", "/")))
 
 
 def _label(cell: str) -> str:
@@ -158,7 +158,7 @@ def _label(cell: str) -> str:
     return label
 
 
-def _check_strays(file: Path, entries: list[tuple[int, Entry]]) -> None:
+def _check_strays(file: Path, entries: list[tuple[int, ImageFile]]) -> None:
     """A row of totals, or a word among numbers, would otherwise become a class of its own."""
     counts = Counter(entry.label for _, entry in entries)
     numbered = all(re.fullmatch(WHOLE, label) for label, count in counts.items() if count > 1)

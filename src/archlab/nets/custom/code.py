@@ -86,8 +86,8 @@ def _run_file(path: Path) -> ModuleType:
     return module
 
 
-class Reach:
-    """The user's own functions, classes and constants that a function can reach."""
+class Dependencies:
+    """The user's own functions, classes and constants that a function can used."""
 
     def __init__(self, function: object) -> None:
         self.modules: set[ModuleType] = set()

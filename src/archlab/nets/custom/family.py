@@ -15,8 +15,8 @@ from pydantic import BeforeValidator, create_model
 
 from archlab.config.schema import Float, Int
 from archlab.errors import InputError, suggest
-from archlab.nets.custom.code import Reach, imported, is_library
-from archlab.nets.network import FamilyError, Init, Network, Task
+from archlab.nets.custom.code import Dependencies, imported, is_library
+from archlab.nets.network import Dims, FamilyError, Init, Network
 from archlab.nets.traced import Traced
 
 if TYPE_CHECKING:
@@ -32,15 +32,15 @@ class Own(Traced):
     own_function: ClassVar[Callable[..., object]]
     own_pickle: ClassVar[bytes]
 
-    def build(self, task: Task, init: Init = "he_fan_out") -> "Classifier":
+    def build(self, dims: Dims, init: Init = "he_fan_out") -> "Classifier":
         from archlab.nets.foreign import Foreign
 
         try:
-            body = type(self).own_function(task.shape, task.classes, **vars(self))
+            body = type(self).own_function(dims.shape, dims.classes, **vars(self))
         except ValueError as error:
             blamed = [word for word in re.findall(r"\w+", str(error)) if word in vars(self)]
             raise InputError(f"{self.name} can't be built: {error}", *blamed[:1]) from None
-        return Foreign(body, task)
+        return Foreign(body, dims)
 
     @classmethod
     def check_knob(cls, knob: str, value: object) -> Any:
@@ -53,10 +53,10 @@ class Own(Traced):
         fields = type(self).model_fields
         return {k: v for k, v in vars(self).items() if v is not None or fields[k].default is not None}
 
-    def explain_failure(self, error: Exception, task: Task) -> InputError | None:
+    def explain_failure(self, error: Exception, dims: Dims) -> InputError | None:
         if isinstance(error, InputError) and not isinstance(error, FamilyError):
             return None
-        return FamilyError(f"{self.name} fails on {'x'.join(map(str, task.shape))} images: {_told(error)}")
+        return FamilyError(f"{self.name} fails on {'x'.join(map(str, dims.shape))} images: {_told(error)}")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _revive, (self.own_pickle, vars(self))
@@ -89,7 +89,7 @@ def _of_reference(source: str, name: str, folder: Path, files: list[Path]) -> ty
     try:
         with imported(source, folder, files) as module:
             if callable(function := getattr(module, name, None)):
-                files += Reach(function).files if source.endswith(".py") else []
+                files += Dependencies(function).files if source.endswith(".py") else []
                 return _of_function(function)
             if source == "__main__":
                 raise InputError(
@@ -108,16 +108,16 @@ def _of_reference(source: str, name: str, folder: Path, files: list[Path]) -> ty
 def _of_function(function: Callable[..., object]) -> type[Network]:
     if hasattr(function, "forward") and not isinstance(function, type):
         raise InputError(f"give the class {type(function).__name__} itself, and not a model made from it")
-    reach = Reach(function)
-    if (function, reach.digest) not in _by_function:
+    code = Dependencies(function)
+    if (function, code.digest) not in _by_function:
         name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
-        definition = name, reach.digest, function, _fields(function, name)
+        definition = name, code.digest, function, _fields(function, name)
         try:
-            packed = reach.pack(definition)
+            packed = code.pack(definition)
         except Exception as error:
             raise FamilyError(f"{name} uses a value that can't be sent to a worker: {error}") from error
-        _by_function[function, reach.digest] = _define(packed, *definition)
-    return _by_function[function, reach.digest]
+        _by_function[function, code.digest] = _define(packed, *definition)
+    return _by_function[function, code.digest]
 
 
 def _define(packed: bytes, name: str, digest: str, function: Any, fields: dict[str, Any]) -> type[Own]:

@@ -8,7 +8,7 @@ from pydantic import Field
 from archlab.config.schema import Float, Int
 from archlab.errors import InputError
 from archlab.nets import knobs
-from archlab.nets.network import Init, OnlyIf, Task
+from archlab.nets.network import Dims, Init, OnlyIf
 from archlab.nets.traced import Traced
 
 if TYPE_CHECKING:
@@ -41,8 +41,8 @@ class CapsNet(Traced):
     decoder_weight: Annotated[Float, Field(gt=0), OnlyIf(lambda knobs: knobs["decoder"])] = 0.0005
     """The weight of the reconstruction's summed squared error."""
 
-    def kernel_for(self, task: Task) -> int:
-        _, height, width = task.shape
+    def kernel_for(self, dims: Dims) -> int:
+        _, height, width = dims.shape
         stride = self.stem_stride or 1
         largest = (min(height, width) + stride) // (stride + 1)
         if self.kernel and self.kernel > largest:
@@ -50,14 +50,14 @@ class CapsNet(Traced):
             raise InputError(f"{problem}; use {largest} or less", "kernel")
         return self.kernel or min(9, largest)
 
-    def build(self, task: Task, init: Init = "he_fan_out") -> "Classifier":
+    def build(self, dims: Dims, init: Init = "he_fan_out") -> "Classifier":
         from archlab.nets.families.capsules import CapsuleClassifier
 
-        return CapsuleClassifier(self, task)
+        return CapsuleClassifier(self, dims)
 
-    def identity(self, task: Task) -> Hashable:
-        derived = {"kernel": self.kernel_for(task), "stem_stride": self.stem_stride or 1}
-        return Traced.identity(self.model_copy(update=derived), task)
+    def identity(self, dims: Dims) -> Hashable:
+        derived = {"kernel": self.kernel_for(dims), "stem_stride": self.stem_stride or 1}
+        return Traced.identity(self.model_copy(update=derived), dims)
 
-    def published_task(self) -> Task:
-        return Task((1, 28, 28), 10)
+    def published_dims(self) -> Dims:
+        return Dims((1, 28, 28), 10)

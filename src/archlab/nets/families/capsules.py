@@ -2,18 +2,15 @@
 
 from collections import OrderedDict
 from math import prod
-from typing import TYPE_CHECKING
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.linalg import vector_norm
 from torch.nn import functional as F
 
-from archlab.nets.classifier import Classifier
-from archlab.nets.network import Task
-
-if TYPE_CHECKING:
-    from archlab.nets.families.capsnet import CapsNet
+from archlab.nets.classifier import Classifier, Outputs
+from archlab.nets.network import Dims
 
 
 def squash(capsules: Tensor) -> Tensor:
@@ -33,11 +30,6 @@ def route(votes: Tensor, rounds: int) -> Tensor:
         if left:
             agreement = agreement + (votes * capsules[:, None]).sum(-1, keepdim=True)
     return capsules
-
-
-def margin_loss(lengths: Tensor, present: Tensor) -> Tensor:
-    losses = present * (0.9 - lengths).relu() ** 2 + 0.5 * (1 - present) * (lengths - 0.1).relu() ** 2
-    return losses.sum(1).mean()
 
 
 def _conv(channels: int, width: int, kernel: int, stride: int = 1) -> nn.Conv2d:
@@ -72,25 +64,27 @@ class ClassCapsules(nn.Module):
 
 
 class CapsuleClassifier(Classifier):
-    """The scores are the lengths of the class capsules, between 0 and 1."""
+    """The scores are the lengths of the class capsules, between 0 and 1. `net` has the family's knobs."""
 
-    def __init__(self, net: "CapsNet", task: Task) -> None:
-        kernel, (channels, *sides) = net.kernel_for(task), task.shape
+    gives_lengths = True
+
+    def __init__(self, net: Any, dims: Dims) -> None:
+        kernel, (channels, *sides) = net.kernel_for(dims), dims.shape
         stride = net.stem_stride or 1
         stem_sides = ((side - kernel) // stride + 1 for side in sides)
         inputs = net.primary_capsules * prod((side - kernel) // 2 + 1 for side in stem_sides)
         parts = OrderedDict[str, nn.Module](
             stem=nn.Sequential(_conv(channels, net.channels, kernel, stride), nn.ReLU(inplace=True)),
             primary=PrimaryCapsules(net.channels, net.primary_capsules, net.primary_dim, kernel),
-            classes=ClassCapsules(inputs, net.primary_dim, task.classes, net.class_dim, net.routings),
+            classes=ClassCapsules(inputs, net.primary_dim, dims.classes, net.class_dim, net.routings),
         )
         if net.decoder:
             parts["decoder"] = nn.Sequential(
-                nn.Linear(task.classes * net.class_dim, 512),
+                nn.Linear(dims.classes * net.class_dim, 512),
                 nn.ReLU(inplace=True),
                 nn.Linear(512, 1024),
                 nn.ReLU(inplace=True),
-                nn.Linear(1024, prod(task.shape)),
+                nn.Linear(1024, prod(dims.shape)),
                 nn.Sigmoid(),
             )
         # A 1x1 kernel would meet oneDNN's bug in strided channels-last convs.
@@ -102,23 +96,18 @@ class CapsuleClassifier(Classifier):
             x = self.body.get_submodule(name)(x)
         return x
 
-    def forward(self, x: Tensor) -> Tensor:
+    def scores(self, x: Tensor) -> Tensor:
         return vector_norm(self.capsules(x), dim=-1)
 
-    def probabilities(self, scores: Tensor) -> Tensor:
-        return scores
-
-    def loss(self, x: Tensor, y: Tensor, *, label_smoothing: float, progress: float) -> tuple[Tensor, Tensor]:
-        """The margins do the work of label smoothing, which is ignored."""
+    def outputs(self, x: Tensor, labels: Tensor, progress: float) -> Outputs:
         capsules = self.capsules(x)
         lengths = vector_norm(capsules, dim=-1)
-        present = torch.zeros_like(lengths).scatter_(1, y[:, None], 1.0)
-        loss = margin_loss(lengths, present)
-        if self.decoder_weight:
-            drawn = self.body.get_submodule("decoder")((capsules * present[..., None]).flatten(1))
-            error = F.mse_loss(drawn, _unit_range(x.flatten(1)), reduction="sum") / len(x)
-            loss = loss + self.decoder_weight * error
-        return loss, lengths
+        if not self.decoder_weight:
+            return Outputs(lengths)
+        present = torch.zeros_like(lengths).scatter_(1, labels[:, None], 1.0)
+        drawn = self.body.get_submodule("decoder")((capsules * present[..., None]).flatten(1))
+        error = F.mse_loss(drawn, _unit_range(x.flatten(1)), reduction="sum") / len(x)
+        return Outputs(lengths, penalties=[self.decoder_weight * error])
 
 
 def _unit_range(pixels: Tensor) -> Tensor:

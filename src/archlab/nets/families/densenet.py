@@ -10,8 +10,8 @@ from archlab.config.schema import Float
 from archlab.nets import knobs
 from archlab.nets.blocks import NORM_RELU, Stem, Style, stage
 from archlab.nets.knobs import ANY_CASE, IF_CIFAR, published, repeats
-from archlab.nets.layered import Layered, Part
-from archlab.nets.layers import NOTHING, AveragePool, Conv, Dense, chain
+from archlab.nets.layered import Layered
+from archlab.nets.layers import NOTHING, AveragePool, Conv, Dense, Part, chain
 
 _IMAGENET_LAYERS = {
     121: (6, 12, 24, 16),

@@ -7,8 +7,8 @@ from typing import Annotated, Any, NamedTuple
 from archlab.nets import knobs
 from archlab.nets.blocks import RELU, Stem, Style, bottleneck, stage
 from archlab.nets.knobs import IF_CIFAR, published, repeats, scaled
-from archlab.nets.layered import Layered, Part
-from archlab.nets.layers import NOTHING, Conv, DualPath, Norm, chain, repeat
+from archlab.nets.layered import Layered
+from archlab.nets.layers import NOTHING, Conv, DualPath, Norm, Part, chain, repeat
 
 _NORM_RELU = chain(Norm(eps=1e-3), RELU)
 

@@ -9,7 +9,7 @@ from pydantic import Field
 from archlab.config.schema import Float, Int
 from archlab.errors import InputError
 from archlab.nets import knobs
-from archlab.nets.network import Init, Task
+from archlab.nets.network import Dims, Init
 from archlab.nets.traced import Traced
 
 if TYPE_CHECKING:
@@ -49,20 +49,20 @@ class NASNet(Traced):
     def stem_width(self) -> int:
         return self.stem or (3 * self.filters if self.layout == "cifar" else 32)
 
-    def build(self, task: Task, init: Init = "he_fan_out") -> "Classifier":
+    def build(self, dims: Dims, init: Init = "he_fan_out") -> "Classifier":
         from archlab.nets.families.nasnet_cells import build
 
-        if self.layout == "imagenet" and min(task.shape[1:]) < 3:
+        if self.layout == "imagenet" and min(dims.shape[1:]) < 3:
             raise InputError("the ImageNet layout needs images of 3x3 or more; use cifar", "layout")
-        return build(self, task, init)
+        return build(self, dims, init)
 
-    def identity(self, task: Task) -> Hashable:
+    def identity(self, dims: Dims) -> Hashable:
         derived = {"stem": self.stem_width, "stem_stride": self.stem_stride or 1}
-        return Traced.identity(self.model_copy(update=derived), task)
+        return Traced.identity(self.model_copy(update=derived), dims)
 
-    def published_task(self) -> Task:
+    def published_dims(self) -> Dims:
         large = self.layout == "imagenet" and (self.cells, self.filters) == (6, 168)
-        return Task((3, 331, 331), 1000) if large else super().published_task()
+        return Dims((3, 331, 331), 1000) if large else super().published_dims()
 
     def _title(self) -> tuple[str, Collection[str]]:
         title = f"nasnet-a-{self.cells}@{_FINAL_WIDTH * self.filters}"

@@ -2,18 +2,15 @@
 
 from collections import OrderedDict
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from archlab.nets.classifier import Classifier, initialise
+from archlab.nets.classifier import Classifier, Outputs, initialise
 from archlab.nets.modules import GlobalPool, conv, drop_examples
-from archlab.nets.network import Init, Task
-
-if TYPE_CHECKING:
-    from archlab.nets.families.nasnet import NASNet
+from archlab.nets.network import Dims, Init
 
 Pair = tuple[Tensor, Tensor]  # the outputs of the last two cells, the older one first
 
@@ -173,17 +170,14 @@ class NASNetClassifier(Classifier):
         self.auxiliary_weight, self.drop_path = auxiliary_weight, drop_path
         self.cells = [module for module in body.modules() if isinstance(module, Cell)]
 
-    def forward(self, x: Tensor) -> Tensor:
+    def scores(self, x: Tensor) -> Tensor:
         return self._run(x, auxiliary=False)[-1]
 
-    def loss(self, x: Tensor, y: Tensor, *, label_smoothing: float, progress: float) -> tuple[Tensor, Tensor]:
+    def outputs(self, x: Tensor, labels: Tensor, progress: float) -> Outputs:
         for position, cell in enumerate(self.cells, 1):
             cell.drop = self.drop_path * progress * position / len(self.cells)
         *side, scores = self._run(x, auxiliary=True)
-        loss = F.cross_entropy(scores, y, label_smoothing=label_smoothing)
-        for early in side:
-            loss = loss + self.auxiliary_weight * F.cross_entropy(early, y, label_smoothing=label_smoothing)
-        return loss, scores
+        return Outputs(scores, [(self.auxiliary_weight, early) for early in side])
 
     def _run(self, x: Tensor, *, auxiliary: bool) -> list[Tensor]:
         side = []
@@ -195,7 +189,8 @@ class NASNetClassifier(Classifier):
         return [*side, x]
 
 
-def build(net: "NASNet", task: Task, init: Init) -> Classifier:
+def build(net: Any, dims: Dims, init: Init) -> Classifier:
+    """`net` has the family's knobs."""
     large = net.layout == "imagenet"
     eps = 1e-3 if large else 1e-5
     older, last = None, Map(net.stem_width, 0)
@@ -207,7 +202,7 @@ def build(net: "NASNet", task: Task, init: Init) -> Classifier:
         older, last = older if skip else last, output
         return module
 
-    channels, *sides = task.shape
+    channels, *sides = dims.shape
     stride = 2 if large else net.stem_stride or 1
     first = nn.Conv2d(channels, net.stem_width, 3, min(2, stride), 0 if large else 1, bias=False)
     pool = [nn.MaxPool2d(3, 2, 1)] * (stride == 4)
@@ -218,11 +213,11 @@ def build(net: "NASNet", task: Task, init: Init) -> Classifier:
     for i in range(3):
         if i == 2 and net.auxiliary_weight:
             sides = [-(-side >> last.level) for side in sides]
-            parts["auxiliary"] = _auxiliary_head(last.channels, sides, task.classes, eps)
+            parts["auxiliary"] = _auxiliary_head(last.channels, sides, dims.classes, eps)
         width = net.filters << i
         cells = [cell(REDUCTION, width, net.skip_reduction)] if i else []
         parts[f"stage{i + 1}"] = nn.Sequential(*cells, *(cell(NORMAL, width) for _ in range(net.cells)))
-    parts["head"] = Head(nn.ReLU(), GlobalPool(), nn.Linear(last.channels, task.classes))
+    parts["head"] = Head(nn.ReLU(), GlobalPool(), nn.Linear(last.channels, dims.classes))
     body = nn.Sequential(parts)
     initialise(body, init)
     return NASNetClassifier(body, net.auxiliary_weight, net.drop_path)

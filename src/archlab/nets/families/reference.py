@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field
 from archlab.config.schema import Int
 from archlab.errors import InputError, suggest
 from archlab.nets.knobs import ANY_CASE
-from archlab.nets.network import IMAGENET, Init, Task
+from archlab.nets.network import IMAGENET, Dims, Init
 from archlab.nets.traced import Traced
 
 if TYPE_CHECKING:
@@ -37,22 +37,22 @@ class Torchvision(Traced):
     resize: Annotated[Int, Field(ge=1, le=4096)] | None = None
     """Resize images to this side inside the model, for nets that can't read small ones."""
 
-    def build(self, task: Task, init: Init = "he_fan_out") -> "Classifier":
+    def build(self, dims: Dims, init: Init = "he_fan_out") -> "Classifier":
         from torchvision.models import get_model
 
         from archlab.nets.foreign import ForRGB
 
         has_side_heads = self.model in ("googlenet", "inception_v3")
         options = {"aux_logits": False, "init_weights": True} if has_side_heads else {}
-        return ForRGB(get_model(self.model, num_classes=task.classes, **options), task, self.resize)
+        return ForRGB(get_model(self.model, num_classes=dims.classes, **options), dims, self.resize)
 
-    def explain_failure(self, error: Exception, task: Task) -> InputError:
-        height, width = (self.resize, self.resize) if self.resize else task.shape[1:]
-        fix = f"set resize to {self.published_task().shape[1]}"
+    def explain_failure(self, error: Exception, dims: Dims) -> InputError:
+        height, width = (self.resize, self.resize) if self.resize else dims.shape[1:]
+        fix = f"set resize to {self.published_dims().shape[1]}"
         return InputError(f"{self.model} can't read {height}x{width} images; {fix} ({error})", "resize")
 
-    def published_task(self) -> Task:
-        return Task((3, 299, 299), 1000) if self.model == "inception_v3" else IMAGENET
+    def published_dims(self) -> Dims:
+        return Dims((3, 299, 299), 1000) if self.model == "inception_v3" else IMAGENET
 
     def _title(self) -> tuple[str, Collection[str]]:
         return f"torchvision-{self.model}", {"model"}

@@ -10,8 +10,8 @@ from archlab.config.schema import Float
 from archlab.nets import knobs
 from archlab.nets.blocks import IMAGENET_BLOCKS, Blocks, Stem, Style, bottleneck
 from archlab.nets.knobs import ANY_CASE, IF_CIFAR, NUMBER, published, repeats, scaled
-from archlab.nets.layered import Layered, Part
-from archlab.nets.layers import Conv
+from archlab.nets.layered import Layered
+from archlab.nets.layers import Conv, Part
 from archlab.nets.network import OnlyIf, brief
 
 _CONVS = {"single": 1, "basic": 2, "bottleneck": 3}

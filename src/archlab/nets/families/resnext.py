@@ -7,7 +7,8 @@ from typing import Any
 from archlab.nets import knobs
 from archlab.nets.blocks import IMAGENET_BLOCKS, Blocks, Stem, Style, bottleneck
 from archlab.nets.knobs import published, repeats, scaled
-from archlab.nets.layered import Layered, Part
+from archlab.nets.layered import Layered
+from archlab.nets.layers import Part
 
 _IMAGENET_BLOCKS = {depth: blocks for depth, blocks in IMAGENET_BLOCKS.items() if depth >= 50}
 

@@ -11,8 +11,8 @@ from archlab.errors import InputError
 from archlab.nets import knobs
 from archlab.nets.blocks import Blocks, Stem, Style
 from archlab.nets.knobs import MAX_KERNEL, NUMBER, repeats, scaled
-from archlab.nets.layered import Layered, Part
-from archlab.nets.layers import Conv
+from archlab.nets.layered import Layered
+from archlab.nets.layers import Conv, Part
 from archlab.nets.network import OnlyIf, brief
 
 BASIC = "B(3,3)"

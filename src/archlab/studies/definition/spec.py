@@ -4,6 +4,7 @@ from typing import Any, Literal, Self, get_args
 
 from pydantic import Field, field_validator, model_validator
 
+from archlab import tasks
 from archlab.config.schema import Count, Float, Int, Spec
 from archlab.data import DataSpec
 from archlab.errors import InputError, suggest
@@ -63,6 +64,11 @@ class SearchSpec(Spec):
         return self.objectives[1] if len(self.objectives) > 1 else None
 
     @property
+    def size(self) -> str:
+        """What tells a smaller model from a larger one, even where error is the only objective."""
+        return self.size_objective or "params"
+
+    @property
     def budgets(self) -> dict[str, int]:
         return {size: cap for size in ("params", "macs") if (cap := getattr(self, f"max_{size}"))}
 
@@ -107,6 +113,8 @@ class StudySpec(Spec):
     """Names the folder and the MLflow experiment. By default the file's name."""
     description: str = ""
     """A line for the report."""
+    task: tasks.Name = "classification"
+    """What the networks are trained to do."""
     data: DataSpec
     """The images. `data: cifar10` is short for `{source: cifar10}`."""
     trainer: dict[str, Any] = Field(default_factory=dict)

@@ -13,84 +13,71 @@ from archlab.errors import InputError, under
 from archlab.search_space import ablation
 from archlab.search_space.candidates import RECIPE, Candidate, Knobs, Resolver
 from archlab.search_space.matching import TOLERANCE
-from archlab.search_space.space import MAX_ENUMERATED, Space
+from archlab.search_space.space import MAX_ENUMERATED, OUTSIDE, Space
+from archlab.studies.definition.settings import Family, NamedRecipe, Resolved, Settings
 from archlab.studies.definition.spec import MOST_TRIALS, SearchSpec, StudySpec
-from archlab.studies.definition.study_file import Written, knob_sets
-from archlab.studies.storage.manifest import Manifest
+from archlab.studies.definition.study_file import StudyFile, knob_sets, reference_to
 from archlab.trainers import Recipe
 
 
 @dataclass(frozen=True)
 class Study:
-    written: Written
+    file: StudyFile
     spec: StudySpec
     resolver: Resolver
     space: Space | None
     known: list[Candidate]  # what a search starts with
     arms: list[ablation.Arm]
-    resolved: dict[str, Any]  # every setting that can affect a result, with no default left to look up
+    resolved: Resolved
     notes: list[str]
 
-    @property
-    def precision(self) -> Any:
-        """`auto` until the study has met its hardware."""
-        return self.resolved["trainer"]["precision"]
-
     def with_precision(self, precision: str) -> "Study":
-        trainer = self.resolved["trainer"] | {"precision": precision}
-        return replace(self, resolved=self.resolved | {"trainer": trainer})
-
-    @property
-    def trials(self) -> int:
-        """The most that it will have."""
-        if design := self.spec.ablation:
-            return len(self.arms) * design.runs_per_arm
-        return self.spec.search.limit or MOST_TRIALS
+        trainer = self.resolved.trainer.model_copy(update={"precision": precision})
+        return replace(self, resolved=self.resolved.model_copy(update={"trainer": trainer}))
 
 
-def resolve(written: Written, earlier: Manifest | None = None) -> Study:
-    """Check everything that needs no training. Defaults come from `earlier`, the same study's last launch."""
-    with written.document.blamed():
-        spec = StudySpec.parse(_with_earlier_defaults(written.document.data, earlier))
-        spec = spec.model_copy(update={"data": spec.data.anchored(written.base)})
-        families, references = _name_families(spec, written.base)
+def resolve(file: StudyFile, stored: Settings | None = None) -> Study:
+    """Check everything that needs no training. Defaults come from what the study's last launch stored."""
+    earlier = stored.resolved if stored else None
+    with file.document.blamed():
+        spec = StudySpec.parse(_with_earlier_defaults(file.document.data, stored))
+        spec = spec.model_copy(update={"data": spec.data.anchored(file.base)})
+        families, references = _name_families(spec, file.base)
         main = str(spec.trainer.get("recipe", "sgd" if spec.ablation else "fast"))
-        bases = _recipes(spec, main, written.base, earlier)
+        bases = _recipes(spec, main, file.base, earlier)
         with under("trainer"):
             changes = {key: value for key, value in spec.trainer.items() if key != "recipe"}
             recipes = {name: Recipe.parse(vars(base) | changes) for name, base in bases.items()}
             precision = _precision(recipes, earlier)
         with under("data"):
-            task = nets.Task(*data.peek(spec.data))
+            dims = nets.Dims(*data.peek(spec.data))
         defaults = {name: _defaults(family, earlier) for name, family in families.items()}
-        resolver = Resolver(task, families, defaults, recipes, main)
+        resolver = Resolver(dims, families, defaults, recipes, main)
         space, arms, notes = _design(spec, resolver)
         known = list(_known(spec.search, resolver))
-    resolved = spec.model_dump(
-        mode="json", exclude={"small", "tracking", "search" if arms else "ablation"}
-    ) | {
-        "trainer": {"recipe": main, **vars(recipes[main]), "precision": precision},
-        "other_trainers": {
-            name: recipe.model_dump(exclude={"precision"}) for name, recipe in recipes.items() if name != main
+    resolved = Resolved(
+        **{key: value for key, value in spec if key not in ("trainer", "small", "tracking")},
+        metric="error",
+        trainer=NamedRecipe(**vars(recipes[main]) | {"precision": precision}, recipe=main),
+        other_trainers={
+            n: r.model_copy(update={"precision": "auto"}) for n, r in recipes.items() if n != main
         },
-        "recipes": {name: vars(base) for name, base in bases.items()},
-        "families": {
-            name: {"reference": references[name], "code": f.code_digest, "defaults": defaults[name]}
-            for name, f in families.items()
+        recipes=bases,
+        families={
+            name: Family(reference=references[name], code=family.code_digest, defaults=defaults[name])
+            for name, family in families.items()
         },
-        "arms": {arm.name: arm.candidate.knobs for arm in arms},
-    }
-    return Study(written, spec, resolver, space, known, arms, resolved, notes)
+        arms={arm.name: arm.candidate.knobs for arm in arms},
+    )
+    return Study(file, spec, resolver, space, known, arms, resolved, notes)
 
 
-def _precision(recipes: dict[str, Recipe], earlier: Manifest | None) -> str:
+def _precision(recipes: dict[str, Recipe], earlier: Resolved | None) -> str:
     """The one that a recipe asks for, or else the one that the study has already settled on."""
     asked = {recipe.precision for recipe in recipes.values()} - {"auto"}
     if len(asked) > 1:
-        raise InputError(
-            f"the recipes ask for {' and '.join(sorted(asked))}, and a study has one", "precision"
-        )
-    return next(iter(asked), earlier.resolved["trainer"].get("precision", "auto") if earlier else "auto")
+        raise InputError(f"the recipes ask for {' and '.join(sorted(asked))}; a study has one", "precision")
+    return next(iter(asked), earlier.trainer.precision if earlier else "auto")
 
 
 def _design(spec: StudySpec, resolver: Resolver) -> tuple[Space | None, list[ablation.Arm], list[str]]:
@@ -126,20 +113,20 @@ def _known(search: SearchSpec, resolver: Resolver) -> Iterator[Candidate]:
         )
     for position, knobs in enumerate(search.start_with):
         with under("search", "start_with", position):
-            candidate = resolver.resolve(resolver.checked(knobs))
+            candidate = resolver.resolve(resolver.checked(knobs), OUTSIDE)
             for measure, cap in search.budgets.items():
                 if (size := candidate.measure(measure)) > cap:
                     raise InputError(f"{candidate.network.name} has {size:,} {measure}, over max_{measure}")
         yield candidate
 
 
-def _with_earlier_defaults(written: dict[str, Any], earlier: Manifest | None) -> dict[str, Any]:
+def _with_earlier_defaults(written: dict[str, Any], earlier: Settings | None) -> dict[str, Any]:
     """A setting that was left out then and is left out now keeps the value that it had then."""
     values = copy.deepcopy(written)
-    if earlier is None or ("ablation" in written) != ("ablation" in earlier.resolved):
+    if earlier is None or ("ablation" in written) != bool(earlier.resolved.ablation):
         return values
-    stored = earlier.resolved | {"trainer": {"recipe": earlier.resolved["trainer"]["recipe"]}}
-    for section in stored.keys() & {"data", "trainer", "search", "ablation"}:
+    stored = earlier.resolved.model_dump() | {"trainer": {"recipe": earlier.resolved.trainer.recipe}}
+    for section in ("data", "trainer", "ablation" if "ablation" in written else "search"):
         if isinstance(now := values.setdefault(section, {}), dict):
             then = earlier.written.get(section, {})
             values[section] = {key: value for key, value in stored[section].items() if key not in then} | now
@@ -153,10 +140,6 @@ def _knob_sets(spec: StudySpec) -> Iterator[tuple[Where, Knobs]]:
         "ablation": spec.ablation and vars(spec.ablation),
     }
     return knob_sets(sections)
-
-
-def reference_to(family: Any) -> str:
-    return family if isinstance(family, str) else f"{family.__module__}:{getattr(family, '__name__', '')}"
 
 
 def _name_families(spec: StudySpec, base: Path) -> tuple[dict[str, type[nets.Network]], dict[str, str]]:
@@ -194,13 +177,13 @@ def _spell_out_model(knobs: Knobs, whole: bool) -> None:
     knobs |= {"family": network.family} | (vars(network) if whole else network.knobs()) | knobs
 
 
-def _defaults(family: type[nets.Network], earlier: Manifest | None) -> Knobs:
+def _defaults(family: type[nets.Network], earlier: Resolved | None) -> Knobs:
     current = {name: field.default for name, field in family.model_fields.items() if not field.is_required()}
-    stored = earlier.resolved["families"].get(family.family) if earlier and not family.code_digest else None
-    return current | (stored["defaults"] if stored else {})
+    stored = earlier.families.get(family.family) if earlier and not family.code_digest else None
+    return current | (stored.defaults if stored else {})
 
 
-def _recipes(spec: StudySpec, main: str, base: Path, earlier: Manifest | None) -> dict[str, Recipe]:
+def _recipes(spec: StudySpec, main: str, base: Path, earlier: Resolved | None) -> dict[str, Recipe]:
     wanted: dict[str, Where] = {main: ("trainer", "recipe")}
     for where, knobs in _knob_sets(spec):
         names = knobs.get(RECIPE, [])
@@ -208,11 +191,11 @@ def _recipes(spec: StudySpec, main: str, base: Path, earlier: Manifest | None) -
             if not isinstance(name, str):
                 raise InputError(f"{name!r} is not a recipe's name", *where, RECIPE)
             wanted.setdefault(name, (*where, RECIPE))
-    stored = earlier.resolved["recipes"] if earlier else {}
+    stored = earlier.recipes if earlier else {}
     recipes = {}
     for name, where in wanted.items():
         if name in stored and not (base / name).is_file():
-            recipes[name] = Recipe.parse(stored[name])
+            recipes[name] = stored[name]
         else:
             with under(*where):
                 path = catalog.find("trainers", name, base)

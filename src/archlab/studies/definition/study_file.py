@@ -1,5 +1,6 @@
 """Gathers a study as written: its file, the space that it names, `--small` and `--set`."""
 
+import json
 import os
 from collections.abc import Iterator, KeysView, Mapping, Sequence, ValuesView
 from dataclasses import dataclass
@@ -9,35 +10,32 @@ from typing import Any
 from archlab.config import catalog, yamlfile
 from archlab.config.document import Document, Where, split_key
 from archlab.data import KNOWN
-from archlab.errors import InputError, under
+from archlab.errors import InputError, redact, under
 from archlab.search_space.candidates import TRAINER, Knobs
-from archlab.studies.storage import manifest
 
-Source = str | os.PathLike[str] | Mapping[str, Any]
+StudySource = str | os.PathLike[str] | Mapping[str, Any]
 Overrides = Mapping[str, Any] | Sequence[str]
 
 _SHORTHANDS = {"data": "source", "trainer": "recipe", "tracking": "uri"}
 
 
 @dataclass(frozen=True)
-class Written:
+class StudyFile:
     document: Document
     base: Path  # what relative paths in it start from
-    folder: Path | None = None  # the study's own, if it was read from there
 
-    def home(self, runs: str | Path | None) -> Path:
-        """The folder that this study runs in."""
-        name = self.document.data.get("name", "study")
-        if self.folder and runs is None:
-            if manifest.read(self.folder).name == name:
-                return self.folder
-            runs = self.folder.resolve().parent
-        return manifest.folder_for(Path(runs or "runs"), name)
+    def storable(self) -> dict[str, Any]:
+        """With functions by name, and no credentials."""
+        return json.loads(json.dumps(_redacted(self.document.data), default=reference_to))
 
 
-def read(source: Source, overrides: Overrides = (), small: bool = False) -> Written:
-    """`source` is a file, a ready-made name, a study's folder, or a mapping of the same keys as a file."""
-    written = _open(source)
+def reference_to(family: Any) -> str:
+    return family if isinstance(family, str) else f"{family.__module__}:{getattr(family, '__name__', '')}"
+
+
+def read(source: StudySource | StudyFile, overrides: Overrides = (), small: bool = False) -> StudyFile:
+    """`source` is a file, a ready-made name, a mapping of the same keys as a file, or what a folder stored."""
+    written = source if isinstance(source, StudyFile) else _open(source)
     document = written.document
     with document.blamed():
         if not isinstance(document.data, dict):
@@ -61,13 +59,9 @@ def _place(key: str, study: dict[str, Any]) -> Where:
     return (first, 0, *rest) if lone else (first, *rest)
 
 
-def _open(source: Source) -> Written:
+def _open(source: StudySource) -> StudyFile:
     if isinstance(source, Mapping):
-        return Written(Document({"name": "study", **_plain(source)}), Path.cwd())
-    if manifest.exists(Path(source)):
-        stored = manifest.read(Path(source))
-        document = Document(stored.written, {(): os.fspath(source)})
-        return Written(document, stored.base_for(Path(source)), folder=Path(source))
+        return StudyFile(Document({"name": "study", **_plain(source)}), Path.cwd())
     if Path(source).is_dir() and os.fspath(source) not in catalog.ready_made("studies"):
         raise InputError(
             f"{source} is not a study's folder; for a folder of images, `archlab init` writes a study"
@@ -76,10 +70,10 @@ def _open(source: Source) -> Written:
     document = yamlfile.read(path)
     if isinstance(document.data, dict):
         document.data.setdefault("name", path.stem)
-    return Written(document, path.absolute().parent)
+    return StudyFile(document, path.absolute().parent)
 
 
-def _expand(written: Written) -> None:
+def _expand(written: StudyFile) -> None:
     """Spell out the short forms: `data: cifar10`, `space: NAME`, a lone entry, a nested `trainer`."""
     document, data = written.document, written.document.data
     for key in [key for key, value in data.items() if value is None]:
@@ -164,3 +158,9 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Path):
         return str(value)
     return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _redacted(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _redacted(item) for key, item in value.items()}
+    return redact(value) if isinstance(value, str) else value

@@ -18,9 +18,10 @@ def least_share(study: Study, dataset: Dataset, cards: Sequence[Device]) -> floa
         return 1  # timing needs the card to itself
     from archlab.trainers import batches, memory
 
-    card, task = min(device.memory for device in cards), study.resolver.task
+    card, dims = min(device.memory for device in cards), study.resolver.dims
+    precision, images = study.resolved.trainer.precision, len(dataset.train)
     needs = sorted(
-        memory.training_bytes(each.network, task, each.recipe.batch_for(len(dataset.train)), study.precision)
+        memory.training_bytes(each.network, dims, each.recipe.batch_for(images), precision)
         for each in _candidates(study)
     )
     data = dataset.images.nbytes * batches.fits_on(card, dataset)
@@ -30,8 +31,7 @@ def least_share(study: Study, dataset: Dataset, cards: Sequence[Device]) -> floa
 def _candidates(study: Study) -> list[Candidate]:
     if not study.space:
         return [arm.candidate for arm in study.arms]
-    points = (study.space.at_random(random.Random(n)) for n in range(SAMPLE))
-    fitting = [point for point in points if point.fits] or [
-        next(point for point in study.space.sweep(random.Random(0)) if point.fits)
-    ]
-    return list({p.candidate.identity: p.candidate for p in fitting if p.candidate}.values())
+    drawn = [each for n in range(SAMPLE) if (each := study.space.at_random(random.Random(n)))]
+    return list(
+        {each.identity: each for each in drawn or [next(study.space.sweep(random.Random(0)))]}.values()
+    )

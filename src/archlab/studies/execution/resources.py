@@ -5,8 +5,6 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import ray
-
 from archlab.errors import InputError
 from archlab.studies.definition.spec import ResourceSpec
 
@@ -60,8 +58,8 @@ def spread(slot: Slot, nodes: Sequence[Node], trials: int) -> tuple[Slot, int]:
     return Slot(slot.cpus, 1 / per_card), spare // (per_card - 1) if per_card > 1 else 0
 
 
-def nodes() -> list[Node]:
-    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+def emulation(place: str, device: str, precision: str) -> str:
+    return f"This study trains in {precision}, which {place} has to emulate on its {device}, slowly"
 
 
 def choose_slot(spec: ResourceSpec, nodes: Sequence[Node], trials: int, can_grow: bool) -> Slot:

@@ -1,78 +1,73 @@
 """Runs a schedule against the record: which trial starts next, and what each report means."""
 
 import re
+import threading
 from collections import Counter, deque
-from typing import Any, Protocol
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
+from archlab.data import Dataset
 from archlab.errors import StudyError
-from archlab.search_space.candidates import Candidate
-from archlab.studies.definition.spec import MOST_TRIALS
 from archlab.studies.definition.study import Study
 from archlab.studies.execution.job import Job, Report
 from archlab.studies.schedules.base import Schedule
-from archlab.studies.storage.artifacts import Shelf
-from archlab.studies.storage.record import Metrics, Record, State, Trial
+from archlab.studies.storage.artifacts import ArtifactStore
+from archlab.studies.storage.events import EpochEnded, Metrics, State
+from archlab.studies.storage.record import Record, Trial
 
 MAX_LOSSES = 4  # of a trial's worker with no epoch gained in between
 SAME_ERRORS = 3
 
 
-class Watcher(Protocol):
-    def note(self, text: str) -> None: ...
-    def ended(self, trial: Trial) -> None: ...
+@dataclass
+class Runner:
+    """A trial takes one of the executor's slots, or more (its `share`) after running out of memory."""
 
+    study: Study
+    dataset: Dataset
+    record: Record
+    schedule: Schedule
+    left: int  # the most trials that have yet to end
+    note: Callable[[str], None]
+    ended: Callable[[Trial], None]
+    interrupted: threading.Event
 
-class Conductor:
-    """A trial takes one slot of the cluster, or more (its `share`) after running out of memory."""
-
-    def __init__(
-        self, study: Study, record: Record, shelf: Shelf, schedule: Schedule, watcher: Watcher
-    ) -> None:
-        self.study, self.record, self.shelf, self.watcher = study, record, shelf, watcher
-        self.schedule = schedule
-        self.waiting = deque(trial for trial in record.trials if not trial.ended)
+    def __post_init__(self) -> None:
+        self.artifacts = ArtifactStore(self.record)
+        self.waiting = deque(trial for trial in self.record.trials if not trial.ended)
         self.running: dict[int, Job] = {}
         self.shares: dict[int, int] = {}
         self.losses: Counter[int] = Counter()
-        self.failures: list[Trial] | None = (
-            None if record.settled else []
-        )  # None once any has ended otherwise
+        # None once any trial has ended otherwise.
+        self.failures: list[Trial] | None = None if any(t.settled for t in self.record.trials) else []
 
     @property
     def time_spent(self) -> float:
         """As a share of a search's `hours`."""
         return self.study.spec.search.share_of_hours(self.record.elapsed)
 
-    @property
-    def left(self) -> int:
-        """The most trials that have yet to end."""
-        total = self.schedule.total or MOST_TRIALS
-        return max(1, total - sum(trial.ended for trial in self.record.trials))
-
     def share(self, number: int) -> int:
         return self.shares.get(number, 1)
 
     def next_job(self, slots: int, threads: int) -> Job | None:
         """A job that fits beside the running ones. With none running, None means that the study is done."""
+        if self.interrupted.is_set():
+            raise KeyboardInterrupt
         if self._all_failing() or self.time_spent >= 1:
             return None
         needed = self.share(self.waiting[0].number) if self.waiting else 1
         if self.running and sum(map(self.share, self.running)) + needed > slots:
             return None
-        if (proposal := self.waiting.popleft() if self.waiting else self.schedule.propose()) is None:
+        if (trial := self.waiting.popleft() if self.waiting else self.schedule.next_trial()) is None:
             return None
-        if isinstance(proposal, Trial):
-            self.record.set_state(proposal, "running")
-            return self._start(proposal, self.study.resolver.resolve(proposal.knobs), threads, resumes=True)
-        candidate = proposal.candidate
-        trial = self.record.add(
-            model=candidate.network.name,
-            knobs=candidate.knobs,
-            planned_epochs=candidate.recipe.epochs,
-            **vars(candidate.size),
-            **{name: value for name, value in vars(proposal).items() if name != "candidate"},
-        )
-        return self._start(trial, candidate, threads, resumes=False)
+        if trial.state != "running":
+            self.record.set_state(trial, "running")
+        spec, candidate = self.study.spec, self.study.resolver.resolve(trial.knobs)
+        recipe = candidate.recipe.model_copy(update={"precision": self.study.resolved.trainer.precision})
+        options = threads, spec.resources.checkpoint_seconds, spec.resources.cuda_graphs
+        job = Job(trial.number, candidate.network, recipe, trial.seed, spec.task, spec.diagnostics, *options)
+        return self.running.setdefault(trial.number, job)
 
     def on_report(self, number: int, report: Report, max_share: int) -> bool:
         """Record a trial's report, and say whether it goes on."""
@@ -85,7 +80,7 @@ class Conductor:
             self._end(trial, report.state, metrics, **report.result)
         elif metrics:
             self.losses.pop(number, None)
-            self.record.add_epoch(trial, metrics)
+            self.record.append(EpochEnded(trial=number, metrics=metrics))
             if self.schedule.should_stop(trial):
                 self._end(trial, "pruned", **report.result)
         if self.time_spent >= 1 and number in self.running:
@@ -96,7 +91,7 @@ class Conductor:
     def on_out_of_memory(self, number: int, error: str, max_share: int) -> None:
         trial = self.record.trials[number]
         if self.share(number) >= max_share:
-            batch = self.running[number].recipe.batch_size
+            batch = self.running[number].recipe.batch_for(len(self.dataset.train))
             self._end(trial, "failed", error=f"out of memory at batch size {batch}: {error}")
         else:
             self.shares[number] = min(2 * self.share(number), max_share)
@@ -113,34 +108,17 @@ class Conductor:
         else:
             self._retry(trial, "lost its worker, and goes on from its last checkpoint")
 
-    def _start(self, trial: Trial, candidate: Candidate, threads: int, resumes: bool) -> Job:
-        spec = self.study.spec
-        job = Job(
-            trial.number,
-            candidate.network,
-            candidate.recipe.model_copy(update={"precision": self.study.precision}),
-            trial.seed,
-            spec.diagnostics,
-            threads,
-            spec.resources.checkpoint_seconds,
-            resumes,
-            spec.resources.cuda_graphs,
-        )
-        self.running[trial.number] = job
-        return job
-
     def _retry(self, trial: Trial, why: str) -> None:
         del self.running[trial.number]
         self.waiting.append(trial)
-        self.watcher.note(f"trial {trial.number} ({trial.model}) {why}")
+        self.note(f"trial {trial.number} ({trial.model}) {why}")
 
     def _end(self, trial: Trial, state: State, metrics: Metrics | None = None, **result: Any) -> None:
         self.record.set_state(trial, state, metrics, **result)
         del self.running[trial.number]
         self.schedule.ended(trial)
-        self.shelf.settle(trial)
         self.failures = [*self.failures, trial] if state == "failed" and self.failures is not None else None
-        self.watcher.ended(trial)
+        self.ended(trial)
 
     def _all_failing(self) -> bool:
         """While every trial so far has failed alike, start no more; stop if the running ones fail too."""

@@ -1,56 +1,64 @@
-"""The large files of a study folder: checkpoints of unfinished trials, and the weights worth keeping."""
+"""A study's larger files: its split, the checkpoints of unfinished trials, and the weights worth keeping."""
 
+import io
+from collections.abc import Collection
 from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
 
-from archlab.analysis.front import front
+import numpy as np
+
+from archlab.errors import InputError
 from archlab.files import PARTIAL, write_atomically
 from archlab.studies.storage.record import Record, Trial
 
-
-def weights_path(folder: Path, trial: int) -> Path:
-    return folder / "weights" / f"{trial}.safetensors"
+SPLIT = "split.npz"
 
 
-class Shelf:
-    def __init__(self, record: Record, size_objective: str) -> None:
-        self.record, self.size_objective = record, size_objective
-        self.front: list[Trial] = []
-        for name in ("checkpoints", "weights"):
-            (record.folder / name).mkdir(exist_ok=True)
+class ArtifactStore:
+    def __init__(self, record: Record) -> None:
+        self.record, self.folder = record, record.folder
+
+    def load_split(self) -> dict[str, Any] | None:
+        try:
+            with np.load(self.folder / SPLIT) as arrays:
+                return dict(arrays)
+        except FileNotFoundError:
+            return None
+        except (BadZipFile, EOFError, ValueError) as error:
+            raise InputError(f"{self.folder / SPLIT} is damaged ({error}); restore it from a copy") from None
+
+    def save_split(self, split: dict[str, Any]) -> None:
+        np.savez_compressed(content := io.BytesIO(), **split)
+        write_atomically(self.folder / SPLIT, content.getvalue())
 
     def load_checkpoint(self, trial: int) -> bytes | None:
-        path = self._checkpoint(trial)
-        return path.read_bytes() if path.exists() else None
+        return self._checkpoint(trial).read_bytes() if self._checkpoint(trial).exists() else None
 
     def save_checkpoint(self, trial: int, content: bytes) -> None:
         self.record.flush()  # a checkpoint must never be ahead of the recorded epochs
         write_atomically(self._checkpoint(trial), content)
 
     def save_weights(self, trial: int, content: bytes) -> None:
-        write_atomically(weights_path(self.record.folder, trial), content)
+        write_atomically(self.weights(trial), content)
 
-    def settle(self, trial: Trial) -> None:
-        """Drop what an ended trial makes needless: its checkpoint, and weights off the front and of no arm."""
-        self._checkpoint(trial.number).unlink(missing_ok=True)
-        dropped = [] if trial.arm and trial.state == "complete" else [trial]
-        if trial.state == "complete" and trial.entry is not None:
-            rivals = sorted([*self.front, trial], key=lambda rival: rival.number)
-            members = front(
-                [t.size(self.size_objective) for t in rivals], [t.last("val_error") for t in rivals]
-            )
-            self.front = [rivals[index] for index in members]
-            dropped = [rival for index, rival in enumerate(rivals) if index not in members]
-        for beaten in dropped:
-            weights_path(self.record.folder, beaten.number).unlink(missing_ok=True)
+    def weights(self, trial: int) -> Path:
+        return self.folder / "weights" / f"{trial}.safetensors"
 
-    def tidy(self) -> None:
-        """Clear up after a driver that was killed."""
-        for path in self.record.folder.rglob(f".*{PARTIAL}"):
+    def prepare(self) -> None:
+        """Make the folders, and remove what is half written, or belongs to a trial that the record has lost."""
+        for name in ("checkpoints", "weights"):
+            (self.folder / name).mkdir(exist_ok=True)
+        known = {self._checkpoint(trial.number) for trial in self.record.trials}
+        for path in {*self.folder.rglob(f".*{PARTIAL}"), *self.folder.glob("checkpoints/*.pt")} - known:
             path.unlink()
-        self.front = []
-        for trial in self.record.trials:
-            if trial.ended:
-                self.settle(trial)
+
+    def drop(self, trials: Collection[Trial], weights_kept: Collection[Trial]) -> None:
+        """The files of trials that have ended."""
+        for trial in trials:
+            self._checkpoint(trial.number).unlink(missing_ok=True)
+            if trial not in weights_kept:
+                self.weights(trial.number).unlink(missing_ok=True)
 
     def _checkpoint(self, trial: int) -> Path:
-        return self.record.folder / "checkpoints" / f"{trial}.pt"
+        return self.folder / "checkpoints" / f"{trial}.pt"

@@ -1,72 +1,115 @@
 """`study.json`: what a study folder holds, and in which format."""
 
 import json
+import os
 import re
-from dataclasses import asdict, dataclass
-from functools import cached_property
+import uuid
 from pathlib import Path
-from typing import Any
+from typing import Self
 
-from archlab.errors import InputError
+from archlab.config.schema import Spec
+from archlab.data import Dataset
+from archlab.errors import InputError, redact
 from archlab.files import write_atomically
-from archlab.search_space.ablation_spec import AblationSpec
-from archlab.search_space.candidates import RECIPE, Knobs, trainer_knobs
-from archlab.studies.definition.spec import SearchSpec
-from archlab.trainers import Recipe
+from archlab.nets import Dims
+from archlab.studies.definition.resuming import WAY_OUT
+from archlab.studies.definition.settings import Settings
+from archlab.studies.definition.study import Study
+from archlab.studies.storage import migrations
 
-FORMAT = 1
 FILE = "study.json"
 
 
-@dataclass(frozen=True)
-class Manifest:
+class DataFacts(Spec):
+    fingerprint: str
+    classes: list[str]
+    shape: tuple[int, int, int]
+    cached_shape: tuple[int, int, int]
+    mean: list[float]
+    std: list[float]
+    flip: bool
+    counts: dict[str, int]  # of each split
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> Self:
+        facts = {name: value for name, value in vars(dataset).items() if name in cls.model_fields}
+        counts = {split: len(getattr(dataset, split)) for split in ("train", "val", "test")}
+        _, height, width, channels = dataset.images.shape
+        return cls(**facts, cached_shape=(channels, height, width), counts=counts)
+
+    @property
+    def dims(self) -> Dims:
+        return Dims(self.shape, len(self.classes))
+
+    def check(self, dataset: Dataset) -> None:
+        """Refuse other data than a study has results for."""
+        if dataset.flip != self.flip:
+            raise InputError(f"this study has results with flip: {self.flip}. {WAY_OUT}", "data", "flip")
+        if dataset.fingerprint != self.fingerprint:
+            before, now = (sum(facts.counts.values()) for facts in (self, self.of(dataset)))
+            how = f" ({before:,} images then, {now:,} now)" * (before != now)
+            message = f"the images or labels have changed since this study started{how}. {WAY_OUT}"
+            raise InputError(message, "data", "source")
+
+
+class ArmFacts(Spec):
+    model: str
+    params: int
+    macs: int
+    convs: int
+    mismatch: float | None
+    levels: dict[str, str]  # in a factorial
+
+
+class Manifest(Settings):
     id: str  # tells this study's MLflow runs from those of another with the same name
-    written: dict[str, Any]  # the settings as the user gave them
-    base: str  # the folder that their relative paths start from
+    base: str  # the folder that relative paths start from
     base_from_folder: str  # the same, relative to the study's folder, for when the two are moved together
-    resolved: dict[str, Any]  # the same with every default filled in
-    data: dict[str, Any]  # fingerprint, classes, shape, statistics and the size of each split
-    arms: dict[str, dict[str, Any]]  # each arm's model, sizes, mismatch and factorial levels
+    data: DataFacts
+    arms: dict[str, ArmFacts]
     notes: list[str]
     tracking_uri: str | None  # without credentials
+
+    @classmethod
+    def of(cls, study: Study, folder: Path, dataset: Dataset, uri: str | None, earlier: Self | None) -> Self:
+        return cls(
+            id=earlier.id if earlier else uuid.uuid4().hex,
+            written=study.file.storable(),
+            base=str(study.file.base),
+            base_from_folder=os.path.relpath(study.file.base, folder),
+            resolved=study.resolved,
+            data=DataFacts.of(dataset),
+            arms={
+                arm.name: ArmFacts(
+                    model=arm.candidate.network.name,
+                    mismatch=arm.mismatch,
+                    levels=dict(arm.levels),
+                    **vars(arm.candidate.size),
+                )
+                for arm in study.arms
+            },
+            notes=[*dataset.notes, *study.notes],
+            tracking_uri=uri and redact(uri),
+        )
 
     def base_for(self, folder: Path) -> Path:
         return Path(self.base) if Path(self.base).is_dir() else (folder / self.base_from_folder).resolve()
 
     @property
     def name(self) -> str:
-        return self.resolved["name"]
-
-    @cached_property
-    def search(self) -> SearchSpec:
-        """Here and in `ablation`, a key that archlab has gained since has its default."""
-        return SearchSpec.model_construct(**self.resolved.get("search", {}))
-
-    @cached_property
-    def ablation(self) -> AblationSpec:
-        return AblationSpec.model_construct(**self.resolved.get("ablation", {}))
+        return self.resolved.name
 
     @property
-    def size_objective(self) -> str | None:
-        return self.search.size_objective
-
-    def label(self, arm: str) -> str:
-        return self.ablation.labels.get(arm, arm)
-
-    def training(self, knobs: Knobs) -> dict[str, Any]:
-        """The name of the `recipe`, and every setting, of a trial with these knobs."""
-        usual = self.resolved["trainer"]
-        return usual | self.resolved["other_trainers"].get(knobs.get(RECIPE), {}) | trainer_knobs(knobs)
-
-    def work_done(self, knobs: Knobs, epochs: int) -> float:
-        """The share of a trial's work that its first epochs are."""
-        recipe = Recipe.model_construct(**self.training(knobs))
-        return recipe.work_done(tuple(self.data["shape"][1:]), epochs)
+    def split(self) -> str:
+        """That runs are compared on."""
+        return "val" if self.data.counts["val"] else "test"
 
     @property
     def metric(self) -> str:
-        """What runs are compared on."""
-        return "val_error" if self.data["counts"]["val"] else "test_error"
+        return f"{self.split}_{self.resolved.metric}"
+
+    def label(self, arm: str) -> str:
+        return self.resolved.ablation.labels.get(arm, arm) if self.resolved.ablation else arm
 
 
 def folder_for(runs: Path, name: object) -> Path:
@@ -85,14 +128,15 @@ def read(folder: Path) -> Manifest:
         raise InputError(f"{folder} is not a study's folder{hint}")
     try:
         stored = json.loads((folder / FILE).read_bytes())
-        if (version := stored.pop("format")) > FORMAT:
-            raise InputError(
-                f"{folder} has format {version}, and this archlab reads up to {FORMAT}; upgrade archlab"
-            )
-        return Manifest(**stored)
-    except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, AttributeError) as error:
+        if (version := stored.pop("format")) <= migrations.FORMAT:
+            return Manifest.parse(migrations.upgraded(stored, version))
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{folder / FILE} is damaged ({error}); restore it from a copy") from None
+    raise InputError(
+        f"{folder} has format {version}, and this archlab reads up to {migrations.FORMAT}; upgrade archlab"
+    )
 
 
 def write(folder: Path, manifest: Manifest) -> None:
-    write_atomically(folder / FILE, json.dumps({"format": FORMAT} | asdict(manifest), indent=1) + "\n")
+    stored = {"format": migrations.FORMAT} | manifest.model_dump(mode="json")
+    write_atomically(folder / FILE, json.dumps(stored, indent=1) + "\n")

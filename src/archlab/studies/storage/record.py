@@ -2,47 +2,33 @@
 
 import math
 import os
-import time
 from array import array
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from filelock import FileLock, Timeout
-from pydantic_core import from_json, to_json
 
 from archlab.errors import InputError
-from archlab.search_space.candidates import model_knobs
+from archlab.search_space.candidates import Candidate, model_knobs
+from archlab.studies.storage import events
+from archlab.studies.storage.events import LINE, AnyEvent, Metrics, State, TrialAdded
 
 FILE = "record.jsonl"
 LOCK = ".lock"
-
-State = Literal["running", "complete", "pruned", "diverged", "failed", "interrupted"]
-ENDED = ("complete", "pruned", "diverged", "failed")
-Metrics = Mapping[str, float | None]
 
 
 class Busy(InputError):
     """Another driver is writing this study."""
 
 
-@dataclass(eq=False)
-class Trial:
-    number: int
-    model: str
-    knobs: dict[str, Any]
-    seed: int
-    planned_epochs: int
-    params: int
-    macs: int
-    convs: int
-    entry: int | None = None  # of the space
-    arm: str | None = None
-    tunes: str | None = None  # the arm whose learning rate this run helps to choose
+@dataclass(kw_only=True, eq=False)
+class Trial(TrialAdded):
+    """As it stands after all of its events. Its `time` is when it was added."""
+
     latency: float = math.nan  # in milliseconds
-    started: float = 0.0
     updated: float = 0.0
     state: State = "running"
     repeated_seconds: float = 0.0  # of epochs that ran again when it was taken up after being pruned
@@ -55,7 +41,17 @@ class Trial:
 
     @property
     def ended(self) -> bool:
-        return self.state in ENDED
+        return self.state not in ("running", "interrupted")
+
+    @property
+    def settled(self) -> bool:
+        """Whether it will not run again. A failed one may."""
+        return self.ended and self.state != "failed"
+
+    @property
+    def error(self) -> float:
+        """The study's metric, at its last epoch."""
+        return self.last(self.metric)
 
     @property
     def seconds(self) -> float:
@@ -82,7 +78,8 @@ class Record:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.trials: list[Trial] = []
-        self.launches: list[dict[str, Any]] = []
+        self.launches: list[events.Launched] = []
+        self.plan: events.Planned | None = None
         self.latencies: dict[str, float] = {}  # by `network_key`
         self.latency_setting = ""  # the device and batch size that they are for
         self.elapsed = 0.0  # seconds from each launch to the last that it heard from a trial
@@ -96,28 +93,22 @@ class Record:
                         self._replay(line, number)
                         self._length += len(line)
 
-    @property
-    def settled(self) -> int:
-        """How many trials will not run again. A failed one may."""
-        return sum(trial.ended and trial.state != "failed" for trial in self.trials)
-
-    def launch(self, **facts: Any) -> None:
-        self._append("launch", **facts)
-
-    def add(self, **fields: Any) -> Trial:
-        self._append("trial", number=len(self.trials), **fields)
+    def add(self, candidate: Candidate, seed: int, metric: str, **role: Any) -> Trial:
+        facts: dict[str, Any] = {
+            "model": candidate.network.name,
+            "knobs": candidate.knobs,
+            "entry": candidate.entry,
+        }
+        facts |= {"planned_epochs": candidate.recipe.epochs, **vars(candidate.size), **role}
+        self.append(TrialAdded(number=len(self.trials), seed=seed, metric=f"val_{metric}", **facts))
         return self.trials[-1]
 
-    def add_epoch(self, trial: Trial, metrics: Metrics) -> None:
-        self._append("epoch", trial=trial.number, metrics=metrics)
-
     def set_state(self, trial: Trial, state: State, metrics: Metrics | None = None, **result: Any) -> None:
-        """`metrics` are those of a last epoch, written in the same line so that neither stands alone."""
-        self._append("state", trial=trial.number, state=state, metrics=metrics, result=result)
+        self.append(events.StateChanged(trial=trial.number, state=state, metrics=metrics, result=result))
 
-    def add_latencies(self, setting: str, milliseconds: dict[str, float]) -> None:
-        """These replace any that were measured in another setting."""
-        self._append("latency", setting=setting, milliseconds=milliseconds)
+    def set_plan(self, trials: int | None) -> None:
+        if not self.plan or self.plan.trials != trials:
+            self.append(events.Planned(trials=trials))
 
     def retry_failed(self, wanted: Callable[[Trial], bool] = lambda _: True) -> None:
         for trial in self.trials:
@@ -134,48 +125,48 @@ class Record:
         if self._descriptor is not None:
             os.fsync(self._descriptor)
 
-    def _append(self, event: str, **fields: Any) -> None:
+    def append(self, event: AnyEvent) -> None:
         assert self._descriptor is not None, "the record is open for reading only"
-        line = to_json({"event": event, "time": round(time.time(), 3), **fields}, inf_nan_mode="null") + b"\n"
+        line = LINE.dump_json(event) + b"\n"
         written = 0
         while written < len(line):
             written += os.pwrite(self._descriptor, line[written:], self._length + written)
         self._length += written
-        self._apply(from_json(line))
+        self._apply(LINE.validate_json(line))
 
     def _replay(self, line: bytes, number: int) -> None:
         try:
-            self._apply(from_json(line))
+            self._apply(LINE.validate_json(line))
         except (ValueError, LookupError, TypeError) as error:
             raise InputError(
-                f"{self.folder / FILE}:{number} is damaged ({error}); restore it from a copy"
+                f"{self.folder / FILE}:{number} is damaged ({str(error).splitlines()[0]}); restore it from a copy"
             ) from None
 
-    def _apply(self, event: dict[str, Any]) -> None:
-        kind, at = event.pop("event"), event.pop("time")
-        if kind == "launch":
-            self.launches.append({"time": at, **event})
-            self._heard = at
-            return
-        if kind == "trial":
-            latency = self.latencies.get(network_key(event["knobs"]), math.nan)
-            self.trials.append(Trial(**event, latency=latency, started=at, updated=at))
-            return
-        if kind == "latency":
-            kept = self.latencies if event["setting"] == self.latency_setting else {}
-            self.latencies, self.latency_setting = kept | event["milliseconds"], event["setting"]
-            for trial in self.trials:
-                trial.latency = self.latencies.get(network_key(trial.knobs), math.nan)
-            return
-        trial = self.trials[event["trial"]]
-        trial.updated = at
-        if event["metrics"]:
-            self.elapsed, self._heard = self.elapsed + max(0, at - self._heard), at
-            for name, value in (event["metrics"] | {"time": at}).items():
-                trial.curve.setdefault(name, array("d")).append(math.nan if value is None else value)
-        if kind == "state":
-            trial.repeated_seconds += trial.seconds * (trial.state == "pruned")
-            trial.result, trial.state = event["result"], event["state"]
+    def _apply(self, event: AnyEvent) -> None:
+        match event:
+            case events.Launched():
+                self.launches.append(event)
+                self._heard = event.time
+            case events.Planned():
+                self.plan = event
+            case TrialAdded():
+                latency = self.latencies.get(network_key(event.knobs), math.nan)
+                self.trials.append(Trial(**vars(event), latency=latency, updated=event.time))
+            case events.LatenciesMeasured():
+                kept = self.latencies if event.setting == self.latency_setting else {}
+                self.latencies, self.latency_setting = kept | event.milliseconds, event.setting
+                for trial in self.trials:
+                    trial.latency = self.latencies.get(network_key(trial.knobs), math.nan)
+            case events.EpochEnded() | events.StateChanged():
+                trial, at = self.trials[event.trial], event.time
+                trial.updated = at
+                if event.metrics:
+                    self.elapsed, self._heard = self.elapsed + max(0, at - self._heard), at
+                    for name, value in (event.metrics | {"time": at}).items():
+                        trial.curve.setdefault(name, array("d")).append(math.nan if value is None else value)
+                if isinstance(event, events.StateChanged):
+                    trial.repeated_seconds += trial.seconds * (trial.state == "pruned")
+                    trial.result, trial.state = event.result, event.state
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from scipy.special import ndtri
 
 from archlab.studies.schedules.search.designs import FINAL, Design
 from archlab.studies.schedules.search.hypervolume import Staircase
-from archlab.studies.schedules.search.surrogate import FLOOR, Curves, Forecaster
+from archlab.studies.schedules.search.surrogate import FLOOR, Curves, Surrogate
 
 LOOKED_INTO = 24  # the most promising designs, for which the chance to give up early is valued too
 POOR = 0.95  # an error above this share of the space's adds no hypervolume
@@ -43,12 +43,12 @@ def curves_of(runs: Mapping[Design, Run]) -> Curves:
     return curves | {design: {FINAL: worst} for design, run in runs.items() if run.state == TrialState.FAIL}
 
 
-class Outlook:
+class Acquisition:
     """For some unfinished designs. At least one of the runs must be complete."""
 
-    def __init__(self, forecaster: Forecaster, runs: Mapping[Design, Run], designs: Sequence[Design]) -> None:
+    def __init__(self, surrogate: Surrogate, runs: Mapping[Design, Run], designs: Sequence[Design]) -> None:
         self.runs, self.designs = runs, designs
-        self.forecast = forecaster.forecast(curves_of(runs))
+        self.forecast = surrogate.forecast(curves_of(runs))
         self.sizes = np.log([design.size for design in designs])
         self.mean, self.sd = self.forecast.final(designs)
         complete = [design for design, run in runs.items() if run.state == TrialState.COMPLETE]

@@ -3,13 +3,17 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
+from archlab.trainers import Recipe
+
 SHARES = (1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, 1)  # of a schedule: the rungs at which a curve is read
 FINAL = len(SHARES) - 1
+
+_work_done = lru_cache(maxsize=4096)(Recipe.work_done)
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,10 +25,15 @@ class Design:
     work: float  # of one epoch, in any unit
     epochs: int
     group: int = 0  # each group gets an opening trial
+    candidate: Any = None  # what it stands for in a study; a recorded table has none
 
     def done_after(self, epochs: int) -> float:
         """The share of its work."""
-        return epochs / self.epochs
+        return (
+            _work_done(self.candidate.recipe, self.candidate.dims.shape[1:], epochs)
+            if self.candidate
+            else epochs / self.epochs
+        )
 
     @cached_property
     def rungs(self) -> dict[int, int]:

@@ -8,9 +8,9 @@ from itertools import chain
 
 from archlab.errors import InputError
 from archlab.search_space.candidates import Candidate
-from archlab.search_space.space import OUTSIDE, Point
 from archlab.studies.definition.study import Study
-from archlab.studies.storage.record import Record, network_key
+from archlab.studies.storage.events import LatenciesMeasured
+from archlab.studies.storage.record import Record, Trial, network_key
 
 POOL_PER_TRIAL = 4
 LEAST_POOL = 100
@@ -28,20 +28,19 @@ def check_setting(study: Study, record: Record | None) -> None:
         )
 
 
-def timed_pool(study: Study, record: Record, note: Callable[[str], None]) -> list[tuple[Point, float]]:
+def timed_pool(study: Study, record: Record, note: Callable[[str], None]) -> list[tuple[Candidate, float]]:
     """The candidates that a search by latency chooses among, each with its milliseconds."""
     assert study.space
     space, rng = study.space, random.Random(study.spec.search.seed)
     size = max(LEAST_POOL, POOL_PER_TRIAL * (study.spec.search.limit or LEAST_POOL))
-    points = {known.identity: Point(OUTSIDE, known.knobs, known) for known in study.known}
-    for point in chain((space.at_random(rng) for _ in range(10 * size)), space.sweep(rng)):
-        if len(points) >= size:
+    drawn = {known.identity: known for known in study.known}
+    for candidate in filter(None, chain((space.at_random(rng) for _ in range(10 * size)), space.sweep(rng))):
+        if len(drawn) >= size:
             break
-        if point.candidate and point.fits:
-            points.setdefault(point.candidate.identity, point)
-    note(f"Timing {len(points):,} candidates on {_setting(study)}")
-    _measure(study, record, (point.candidate for point in points.values() if point.candidate), math.inf)
-    pool = [(p, record.latencies[network_key(p.candidate.knobs)]) for p in points.values() if p.candidate]
+        drawn.setdefault(candidate.identity, candidate)
+    note(f"Timing {len(drawn):,} candidates on {_setting(study)}")
+    _measure(study, record, drawn.values(), math.inf)
+    pool = [(candidate, record.latencies[network_key(candidate.knobs)]) for candidate in drawn.values()]
     cap = study.spec.search.max_latency or math.inf
     if (fastest := min(milliseconds for _, milliseconds in pool)) > cap:
         raise InputError(
@@ -53,13 +52,13 @@ def timed_pool(study: Study, record: Record, note: Callable[[str], None]) -> lis
         if (milliseconds := record.latencies[network_key(known.knobs)]) > cap:
             message = f"{known.network.name} takes {milliseconds:.3g} ms, over max_latency"
             raise InputError(message, "search", "start_with", position)
-    return [(point, milliseconds) for point, milliseconds in pool if milliseconds <= cap]
+    return [(candidate, milliseconds) for candidate, milliseconds in pool if milliseconds <= cap]
 
 
-def measure_trained(study: Study, record: Record, first: Iterable[int]) -> None:
+def measure_trained(study: Study, record: Record, first: Iterable[Trial]) -> None:
     """Of the fully trained trials, these first and then the most accurate, for a small share of the study's time."""
-    complete = sorted((t for t in record.trials if t.state == "complete"), key=lambda t: t.last("val_error"))
-    trials = [*(record.trials[number] for number in first), *complete]
+    complete = sorted((t for t in record.trials if t.state == "complete"), key=lambda t: t.error)
+    trials = [*first, *complete]
     seconds = max(LEAST_SECONDS, SHARE_OF_TRAINING * sum(trial.seconds for trial in record.trials))
     _measure(study, record, (study.resolver.resolve(trial.knobs) for trial in trials), seconds)
 
@@ -80,9 +79,9 @@ def _measure(study: Study, record: Record, candidates: Iterable[Candidate], seco
     for candidate in candidates:
         if (key := network_key(candidate.knobs)) not in known and key not in found:
             found[key] = latency_ms(
-                candidate.network, study.resolver.task, spec.batch_size, spec.device, spec.threads
+                candidate.network, study.resolver.dims, spec.batch_size, spec.device, spec.threads
             )
             if time.monotonic() > deadline:
                 break
     if found:
-        record.add_latencies(setting, found)
+        record.append(LatenciesMeasured(setting=setting, milliseconds=found))

@@ -11,10 +11,11 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import TrialState
 
+from archlab.search_space.candidates import Candidate, Knobs
 from archlab.search_space.domains import Choice, Domain, Range
-from archlab.search_space.space import OUTSIDE, Point, Space
+from archlab.search_space.space import OUTSIDE, Space
 from archlab.studies.definition.spec import SearchSpec
-from archlab.studies.schedules.search.pool import Offer
+from archlab.studies.schedules.search.designs import Design
 
 SAMPLER_TRIES = 4
 RANDOM_TRIES = 100
@@ -35,32 +36,32 @@ def pruner(name: str, epochs: int) -> optuna.pruners.BasePruner:
     }[name]
 
 
-class Stock:
+class OptunaSampler:
     """A study of error and log size. Optuna can't prune with two objectives, so this one only samples."""
 
     def __init__(self, spec: SearchSpec, space: Space, rng: random.Random) -> None:
         self.spec, self.space, self.rng = spec, space, rng
         sampler = SAMPLERS[spec.sampler](seed=rng.randrange(2**31))
         self.study = optuna.create_study(directions=["minimize"] * len(spec.objectives), sampler=sampler)
-        self.open: dict[Offer, optuna.Trial] = {}
+        self.open: dict[Design, optuna.Trial] = {}
 
-    def points(self, number: int, timed: list[Point]) -> Iterator[Point]:
+    def candidates(self, number: int, timed: list[Candidate]) -> Iterator[Candidate | None]:
         """For the trial of this number, best first: each entry once, then the sampler's, then random ones."""
         if timed:
-            return iter(sorted(timed, key=partial(self._distance, self._sample())))
+            return iter(sorted(timed, key=partial(self._distance, *self._sample())))
         opening = range(RANDOM_TRIES if number < len(self.space.entries) else 0)
         return chain(
             (self.space.at_random(self.rng, number) for _ in opening),
-            (self._sample() for _ in range(SAMPLER_TRIES)),
+            (self.space.candidate(*self._sample()) for _ in range(SAMPLER_TRIES)),
             (self.space.at_random(self.rng) for _ in range(RANDOM_TRIES)),
         )
 
-    def start(self, offer: Offer) -> None:
-        index, knobs = offer.point.entry, offer.candidate.knobs
+    def start(self, design: Design) -> None:
+        index, knobs = design.candidate.entry, design.candidate.knobs
         if index == OUTSIDE:
             return
-        domains = {k: d for k, d in self.space.entries[index].domains.items() if k in knobs and d.count > 1}
-        domains = {k: d for k, d in domains.items() if not isinstance(d, Choice) or knobs[k] in d.values}
+        domains = self.space.entries[index].domains
+        domains = {k: d for k, d in domains.items() if k in knobs and d.count > 1 and d.has(knobs[k])}
         params = {f"{index}.{knob}": _encode(domain, knobs[knob]) for knob, domain in domains.items()}
         distributions = {
             f"{number}.{knob}": _distribution(domain)
@@ -75,31 +76,33 @@ class Stock:
         )
         if isinstance(self.study.sampler, optuna.samplers.NSGAIISampler):
             self.study.sampler.get_trial_generation(self.study, self.study.get_trials(False)[trial.number])
-        self.open[offer] = trial
+        self.open[design] = trial
 
-    def end(self, offer: Offer, error: float | None) -> None:
+    def end(self, design: Design, error: float | None) -> None:
         """With no error it counts as pruned: TPE ignores a failed trial, and would keep proposing its like."""
-        if (trial := self.open.pop(offer, None)) is None:
+        if (trial := self.open.pop(design, None)) is None:
             return
         if error is None:
             self.study.tell(trial, state=TrialState.PRUNED)
         else:
-            self.study.tell(trial, [error, math.log(offer.size)][: len(self.spec.objectives)])
+            self.study.tell(trial, [error, math.log(design.size)][: len(self.spec.objectives)])
 
-    def _sample(self) -> Point:
-        """The sampler's choice. It is asked on a trial that is then discarded, since the point may be unusable."""
+    def _sample(self) -> tuple[int, Knobs]:
+        """The sampler's entry and knobs. It is asked on a trial that is then discarded, since they may be unusable."""
         trial = self.study.ask()
         index = trial.suggest_categorical("entry", range(len(self.space.entries)))
-        point = self.space.draw(index, lambda knob, domain: _suggest(trial, f"{index}.{knob}", domain))
+        knobs = self.space.draw(index, lambda knob, domain: _suggest(trial, f"{index}.{knob}", domain))
         self.study.tell(trial, state=TrialState.FAIL)
-        return point
+        return index, knobs
 
-    def _distance(self, wanted: Point, point: Point) -> float:
-        if wanted.entry != point.entry:
+    def _distance(self, index: int, wanted: Knobs, candidate: Candidate) -> float:
+        if index != candidate.entry:
             return math.inf
-        domains = self.space.entries[point.entry].domains
-        shared = [knob for knob in domains if knob in wanted.knobs and knob in point.knobs]
-        return sum(domains[knob].distance(wanted.knobs[knob], point.knobs[knob]) for knob in shared)
+        domains, knobs = self.space.entries[index].domains, candidate.knobs
+        shared = [
+            knob for knob in domains if knob in wanted and knob in knobs and domains[knob].has(knobs[knob])
+        ]
+        return sum(domains[knob].distance(wanted[knob], knobs[knob]) for knob in shared)
 
 
 def _distribution(domain: Domain) -> BaseDistribution:

@@ -6,15 +6,16 @@ import optuna
 from optuna.trial import TrialState
 
 from archlab.studies.schedules.search.designs import Design
-from archlab.studies.schedules.search.sampler import KEY, KEYS, NOTHING, FrontPruner, FrontSampler
+from archlab.studies.schedules.search.pruner import FrontPruner
+from archlab.studies.schedules.search.sampler import KEY, KEYS, NOTHING, FrontSampler
 
 
-class Trials:
+class OptunaStudy:
     """A stopped design that is taken up again gets a new Optuna trial, which starts with its known errors."""
 
     def __init__(self, sampler: FrontSampler, pruner: optuna.pruners.BasePruner) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self.sampler = sampler
+        self.sampler, sampler.resumes = sampler, isinstance(pruner, FrontPruner)
         self.study = optuna.create_study(sampler=sampler, pruner=pruner, study_name="search")
         self.open: dict[Design, optuna.Trial] = {}
         self.errors: dict[Design, list[float]] = {}
@@ -50,5 +51,5 @@ class Trials:
         self.open[design], self.errors[design] = trial, []
         for error in errors:
             self.report(design, error)
-            if not isinstance(self.study.pruner, FrontPruner):
+            if not self.sampler.resumes:
                 trial.should_prune()  # successive halving notes its rungs only when it is asked

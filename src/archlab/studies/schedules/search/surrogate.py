@@ -20,7 +20,7 @@ MOST_TUNING_POINTS = 180
 TUNING_STEPS = 8
 
 
-class Forecaster:
+class Surrogate:
     """Holds what lasts from one forecast to the next: the encoded designs, and the kernel's settings."""
 
     def __init__(self, designs: Sequence[Design]) -> None:
@@ -60,7 +60,7 @@ class Forecast:
     """Everything here is in terms of log(error + FLOOR)."""
 
     def __init__(
-        self, source: Forecaster, curves: Curves, points: list[tuple[Design, int]], optimizer: Any = None
+        self, source: Surrogate, curves: Curves, points: list[tuple[Design, int]], optimizer: Any = None
     ) -> None:
         self.source, rows = source, source.rows(points)
         values = np.log([curves[design][rung] + FLOOR for design, rung in points]) - self._trend(rows)

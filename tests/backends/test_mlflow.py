@@ -62,13 +62,13 @@ def test_a_server_that_goes_away_gets_every_metric_once_and_no_secret_is_kept(
                 server.close()
             if (job.trial, epoch) == (4, 1):
                 wait_for(has_noticed)
-                server.enter_context(ui.server(remote, port))
+                server.enter_context(ui.running(remote, port))
             return usual(job, epoch)
 
         simulated.error = error
-        server.enter_context(ui.server(remote, port))
+        server.enter_context(ui.running(remote, port))
         (tmp_path / "study.yaml").write_text(repr(search(6)))
-        results = archlab.run(tmp_path / "study.yaml", dir=runs, set=[f"tracking.uri={uri}"])
+        results = simulated.run(tmp_path / "study.yaml", dir=runs, set=[f"tracking.uri={uri}"])
         assert histories(runs, uri) == recorded(results)
         with pytest.raises(InputError, match=f"port {port} can't be used"):
             ui.choose_port(port)
@@ -81,10 +81,10 @@ def test_an_absent_server_is_caught_up_by_the_next_launch(simulated, runs, monke
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{closed.getsockname()[1]}")
-        archlab.run(search(3), dir=runs)
+        simulated.run(search(3), dir=runs)
     assert "MLflow is not up to date" in capsys.readouterr().err
     monkeypatch.delenv("MLFLOW_TRACKING_URI")
-    results = archlab.run(search(3), dir=runs)
+    results = simulated.run(search(3), dir=runs)
     assert histories(runs) == recorded(results)
 
 
@@ -92,12 +92,12 @@ def test_a_stalled_server_holds_up_no_trial(simulated, runs, monkeypatch):
     last_trial, send, usual = threading.Event(), mirror.Mirror.send, simulated.error
     monkeypatch.setattr(mirror.Mirror, "send", lambda *arguments: last_trial.wait(60) and send(*arguments))
     simulated.error = lambda job, epoch: (job.trial == 5 and last_trial.set()) or usual(job, epoch)
-    results = archlab.run(search(6), dir=runs)
+    results = simulated.run(search(6), dir=runs)
     assert histories(runs) == recorded(results)
 
 
 def test_a_deleted_database_or_experiment_is_rebuilt(simulated, runs):
-    results = archlab.run(search(4), dir=runs)
+    results = simulated.run(search(4), dir=runs)
     _, client = mlflow_runs(runs, "s")
     client.delete_experiment(client.get_experiment_by_name("s").experiment_id)
     archlab.report(runs / "s")

@@ -9,11 +9,11 @@ import archlab
 from archlab import InputError, data
 from archlab.backends.ray import worker
 from archlab.backends.ray.connection import connected
+from archlab.backends.ray.executor import nodes
 from archlab.studies.definition import study_file as reading
 from archlab.studies.definition.spec import ResourceSpec
 from archlab.studies.definition.study import resolve
-from archlab.studies.execution import packing
-from archlab.studies.execution import resources as capacity
+from archlab.studies.execution import packing, resources
 from archlab.studies.execution.resources import Slot, choose_slot, spread
 from archlab.trainers.devices import Device
 from tests.helpers import search
@@ -71,12 +71,10 @@ def test_ray_places_those_shares_on_every_card(monkeypatch):
     monkeypatch.setattr(
         ray, "init", lambda real=ray.init, **options: real(**options | {"num_cpus": 16, "num_gpus": 4})
     )
-    monkeypatch.setattr(capacity, "WORKER_BYTES", 1)
+    monkeypatch.setattr(resources, "WORKER_BYTES", 1)
     card = ray.remote(num_cpus=0)(type("Card", (), {"number": lambda _: ray.get_gpu_ids()[0]}))
     with connected(None):
-        actors = [
-            card.options(num_gpus=share).remote() for share in requests(Slot(1, 0.25), capacity.nodes(), 5)
-        ]
+        actors = [card.options(num_gpus=share).remote() for share in requests(Slot(1, 0.25), nodes(), 5)]
         cards = Counter(ray.get([actor.number.remote() for actor in actors], timeout=120))
     assert sorted(cards.values()) == [1, 1, 1, 2]
 
