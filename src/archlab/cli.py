@@ -1,5 +1,7 @@
 """The `archlab` command: it parses, calls the public API and prints."""
 
+import atexit
+import gc
 import json
 import signal
 import sys
@@ -215,6 +217,9 @@ def _print_json(value: object) -> None:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Scanning the libraries' many objects would take a second as they load, and another at the exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except (archlab.InputError, archlab.StudyError) as error:

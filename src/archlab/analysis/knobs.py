@@ -68,7 +68,9 @@ def _effects(runs: pd.DataFrame, knob: str, size: str) -> Iterator[dict[str, Any
         curve = np.empty((len(x), 0))
     terms = np.column_stack([level[kept] == name for name in counts.index])
     with warnings.catch_warnings(action="ignore"):  # of a singular design, which the next test sees to
-        alone, both = (OLS(error, np.column_stack([first, curve])).fit() for first in (np.ones(len(x)), terms))
+        alone, both = (
+            OLS(error, np.column_stack([first, curve])).fit() for first in (np.ones(len(x)), terms)
+        )
     # Where size follows from the knob alone, the two can't be told apart.
     if both.df_resid < LEAST_SPARE or alone.df_resid - both.df_resid < len(counts) - 1 or both.ssr <= 1e-12:
         return

@@ -11,9 +11,9 @@ import numpy as np
 from scipy import optimize, stats
 
 from archlab.analysis.contrasts import welch
+from archlab.search_space.ablation_spec import MAX_SEEDS
 
 POWER = 0.8
-MOST_SEEDS = 1000
 _QUANTILES = (np.arange(100) + 0.5) / 100
 
 
@@ -54,5 +54,5 @@ def seeds_to_settle(
             return "equivalence"
         return None
 
-    seeds = bisect_left(range(MOST_SEEDS + 1), True, lo=least, key=lambda seeds: bool(shown(seeds)))
-    return (seeds, shown(seeds)) if seeds <= MOST_SEEDS else (math.inf, None)
+    seeds = bisect_left(range(MAX_SEEDS + 1), True, lo=least, key=lambda seeds: bool(shown(seeds)))
+    return (seeds, shown(seeds)) if seeds <= MAX_SEEDS else (math.inf, None)

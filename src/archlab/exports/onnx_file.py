@@ -1,8 +1,10 @@
 """Writes a trained model as ONNX, and checks the file against it."""
 
+import io
 import json
 import logging
 import warnings
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -25,15 +27,11 @@ def write(pipeline: Pipeline, data: DataFacts, description: dict[str, Any], file
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):
-            names: dict[str, Any] = {"input_names": ["pixels"], "output_names": ["probabilities"]}
-            batch = [{0: torch.export.Dim("batch")}]
-            program: Any = torch.onnx.export(
-                pipeline, (torch.from_numpy(pixels[:2]),), dynamic_shapes=batch, verbose=False, **names
-            )
-        for node in program.model.graph.all_nodes():
-            node.metadata_props.clear()  # stack traces, with this machine's paths
-        program.model.metadata_props["archlab"] = json.dumps(description)
-        program.save(file, external_data=False)
+            graph = _graph(pipeline, torch.from_numpy(pixels[:2]), traceable=not description["own_family"])
+        for node in graph.graph.node:
+            node.ClearField("metadata_props")  # stack traces, with this machine's paths
+        graph.metadata_props.add(key="archlab", value=json.dumps(description))
+        file.write_bytes(graph.SerializeToString())
         run = onnx_function(file, description)
         found = np.concatenate([run(pixels[:1]), run(pixels[1:])])
     except Exception as error:  # the exporter and the runtime raise many types on code that they can't follow
@@ -44,6 +42,24 @@ def write(pipeline: Pipeline, data: DataFacts, description: dict[str, Any], file
         file.unlink()
         return f"its probabilities differed from the trained model's by {gap:.2g}"
     return None
+
+
+def _graph(pipeline: Pipeline, pixels: torch.Tensor, traceable: bool) -> Any:
+    """Tracing takes a tenth of the time. It would fix a branch on values, which only a user's module may have."""
+    import onnx
+
+    options: dict[str, Any] = {"input_names": ["pixels"], "output_names": ["probabilities"], "verbose": False}
+    if traceable:
+        with suppress(Exception):  # PyTorch means to remove this exporter
+            axes = {name: {0: "batch"} for name in ("pixels", "probabilities")}
+            torch.onnx.export(
+                pipeline, (pixels,), content := io.BytesIO(), dynamo=False, dynamic_axes=axes, **options
+            )
+            return onnx.load_from_string(content.getvalue())
+    program: Any = torch.onnx.export(
+        pipeline, (pixels,), dynamic_shapes=[{0: torch.export.Dim("batch")}], **options
+    )
+    return program.model_proto
 
 
 def _probes(data: DataFacts) -> np.ndarray:

@@ -4,13 +4,14 @@ import signal
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Protocol
 
 from threadpoolctl import threadpool_limits
 
 from archlab import data
+from archlab.backends.mlflow.background import preparing
 from archlab.config.document import Document
 from archlab.errors import InputError, under
 from archlab.files import write_errors_explained
@@ -58,10 +59,14 @@ def executor(address: str | None, in_process: bool) -> Connect:
     if address and in_process:
         raise InputError("a study runs either in this process or on a cluster, so give only one of the two")
 
-    def on_ray(study: Study, note: Callable[[str], None]) -> AbstractContextManager[Executor]:
+    @contextmanager
+    def on_ray(study: Study, note: Callable[[str], None]) -> Iterator[Executor]:
         from archlab.backends.ray.executor import connect  # only once there is something to train
 
-        return connect(study, note, address)
+        with ExitStack() as connection:
+            with preparing():
+                executor = connection.enter_context(connect(study, note, address))
+            yield executor
 
     return executors.in_process if in_process else on_ray
 

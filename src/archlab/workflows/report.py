@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from archlab.backends.mlflow import views
 from archlab.backends.mlflow.background import mirrored, tracking_uri
 from archlab.studies.results import Results
 from archlab.studies.storage import manifest as manifests
@@ -43,22 +44,20 @@ def report(folders: Sequence[Path], out: str | Path | None, note: Note) -> Path:
 
 
 def refresh(folder: Path, note: Note, publish: Publish = lambda _: [], local: bool = False) -> None:
-    """A study that is running, or can't be written to, is only published.
+    """A study that is running, can't be written to, or is in MLflow already, is only published.
 
     A folder may come from someone else, so the server that it names is used only if the
     environment names the same one. With `local`, the `mlflow.db` beside it is used in any case.
     """
-    manifest = manifests.read(folder)
+    manifest, record = manifests.read(folder), None
     with ExitStack() as stack:
-        try:
-            stack.enter_context(records.locked(folder, wait=0))
-            record = stack.enter_context(records.writing(folder))
-        except (records.Busy, OSError):
-            publish(Results.read(folder))
-            return
+        if manifest.tracking_uri or not views.is_current(folder):
+            with suppress(records.Busy, OSError):
+                stack.enter_context(records.locked(folder, wait=0))
+                record = stack.enter_context(records.writing(folder))
         uri = None if local or manifest.tracking_uri is None else tracking_uri(manifest.tracking_uri)
-        if uri and uri != tracking_uri(None):
-            publish(Results(record, manifest))
+        if record is None or uri not in (None, tracking_uri(None)):
+            publish(Results.read(folder))
             return
         with mirrored(record, manifest, uri, note) as mirror:
             pass

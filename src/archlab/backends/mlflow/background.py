@@ -3,10 +3,13 @@
 import os
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from archlab.backends.mlflow import views
 from archlab.errors import redact
 from archlab.studies.results import Results
 from archlab.studies.storage.manifest import Manifest
@@ -23,6 +26,14 @@ def tracking_uri(written: str | None) -> str | None:
     """The study's own server, else the environment's. The environment may supply a stored one's password."""
     environment = os.environ.get("MLFLOW_TRACKING_URI") or None
     return environment if not written or (environment and redact(environment) == written) else written
+
+
+@contextmanager
+def preparing() -> Iterator[None]:
+    """Load MLflow and make its empty store in a thread, while the block waits for something else."""
+    with ThreadPoolExecutor(1, "mlflow") as thread:  # a fault shows again when the mirror starts
+        thread.submit(lambda: import_module("archlab.backends.mlflow.store").empty_database())
+        yield
 
 
 @contextmanager
@@ -69,6 +80,8 @@ class _Follower:
         try:
             if self.mirror:
                 self.mirror.attach(files)
+                if files and not self.uri:
+                    views.remember(self.record.folder, stamp=views.stamp_of(self.record.folder))
         except Exception as error:
             self.note(f"The report could not be stored in MLflow ({_brief(error)})")
 

@@ -85,7 +85,7 @@ class Mirror:
             self._summarise_arm(row)
         compared = [self.sent[number].run for number in results.front["trial"]]
         compared += [run.info.run_id for run in self.summaries.values()]
-        views.remember(self.folder, self.experiment, compared)
+        views.remember(self.folder, experiment=self.experiment, compared=compared)
 
     def attach(self, files: list[Path]) -> None:
         """The study's own files go with its first run, so that every run in a search stays one trial."""

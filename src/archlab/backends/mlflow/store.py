@@ -1,7 +1,9 @@
 """Opens a tracking store: the user's server, or the SQLite file that a folder of studies shares."""
 
 import logging
-import uuid
+import sqlite3
+from contextlib import closing
+from importlib.metadata import version
 from pathlib import Path
 
 from filelock import FileLock
@@ -9,31 +11,44 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 from sqlalchemy import URL
 
-DATABASE = "mlflow.db"
+from archlab.backends.mlflow.views import DATABASE
+from archlab.data.cache import remembered
+from archlab.files import write_atomically
+
+for name in ("mlflow", "alembic"):  # MLflow logs a traceback of errors that it also raises
+    logging.getLogger(name).setLevel(logging.CRITICAL)
 
 
-def local_uri(runs: Path, name: str = DATABASE) -> str:
-    return URL.create("sqlite", database=str(runs.resolve() / name)).render_as_string()
+def local_uri(runs: Path) -> str:
+    return URL.create("sqlite", database=str(runs.resolve() / DATABASE)).render_as_string()
 
 
 def connect(runs: Path, uri: str | None) -> MlflowClient:
-    for name in ("mlflow", "alembic"):  # MLflow logs a traceback of errors that it also raises
-        logging.getLogger(name).setLevel(logging.CRITICAL)
     if uri is None:
         create_database(runs)
     return MlflowClient(uri or local_uri(runs))
 
 
 def create_database(runs: Path) -> None:
-    """Under a lock and another name: MLflow's migrations survive neither a second process nor a kill."""
     with FileLock(runs / f".{DATABASE}.lock"):
-        if (runs / DATABASE).exists():
-            return
-        for leftover in runs.glob(f".{DATABASE}.new-*"):
-            leftover.unlink()
-        fresh = f".{DATABASE}.new-{uuid.uuid4().hex}"
-        MlflowClient(local_uri(runs, fresh)).search_experiments(max_results=1)
-        (runs / fresh).rename(runs / DATABASE)
+        if not (runs / DATABASE).exists():
+            write_atomically(runs / DATABASE, empty_database())
+
+
+def empty_database() -> bytes:
+    """Made once, in the cache: MLflow's migrations take seconds, and survive neither a second process nor a kill."""
+
+    def migrate(scratch: Path) -> str:
+        MlflowClient(local_uri(scratch)).search_experiments(max_results=1)
+        with closing(sqlite3.connect(scratch / DATABASE)) as database:
+            database.execute(
+                "UPDATE experiments SET artifact_location = 'mlruns/0'"
+            )  # and not this process's folder
+            return "\n".join(database.iterdump())
+
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.executescript(remembered(("mlflow", version("mlflow")), migrate))
+        return database.serialize()
 
 
 def experiment_id(client: MlflowClient, name: str, artifacts: Path | None) -> str:

@@ -6,9 +6,13 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 from archlab.config import catalog
+from archlab.data.cache import stamp
 from archlab.files import write_atomically
+from archlab.studies.storage import manifest as manifests
+from archlab.studies.storage import record
 from archlab.studies.storage.manifest import Manifest
 
+DATABASE = "mlflow.db"
 KEY = "archlab"
 LOCAL_SERVER = "http://127.0.0.1:5000"
 LABEL_LENGTH = 10
@@ -57,16 +61,34 @@ def charts(server: str, experiment: str) -> str:
     return f"{server}/#/experiments/{experiment}/runs?{query}"
 
 
-def remember(folder: Path, experiment: str, compared: list[str]) -> None:
-    """Keep the ids that a report needs for its links."""
-    write_atomically(folder / _IDS, json.dumps({"experiment": experiment, "compared": compared}))
+def remember(folder: Path, **facts: Any) -> None:
+    """Keep the ids that a report needs for its links, and when MLflow last had everything."""
+    write_atomically(folder / _IDS, json.dumps(_remembered(folder) | facts))
+
+
+def is_current(folder: Path) -> bool:
+    """Whether neither the study nor the store beside it has changed since then. It needs no MLflow to say."""
+    return _remembered(folder).get("stamp") == stamp_of(folder)
+
+
+def stamp_of(folder: Path) -> str:
+    files = [
+        folder / manifests.FILE,
+        folder / record.FILE,
+        folder.resolve().parent / DATABASE,
+        Path(__file__),
+    ]
+    return stamp(file.resolve() for file in files)
+
+
+def _remembered(folder: Path) -> dict[str, Any]:
+    return json.loads((folder / _IDS).read_bytes()) if (folder / _IDS).exists() else {}
 
 
 def links(folder: Path, server: str) -> dict[str, str]:
     """To the study's charts, and to the page that compares its front or its arms."""
-    if not (folder / _IDS).exists():
+    if not (ids := _remembered(folder)):
         return {}
-    ids = json.loads((folder / _IDS).read_bytes())
     query = urlencode(
         {"runs": json.dumps(ids["compared"]), "experiments": json.dumps([ids["experiment"]])}, quote_via=quote
     )

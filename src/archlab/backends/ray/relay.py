@@ -15,7 +15,7 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 THREADS = 3
-PATIENCE_SECONDS = 2
+PATIENCE_SECONDS = 0.1
 
 Boxed = list[Any]  # an object reference inside a list passes through the actor without being fetched
 

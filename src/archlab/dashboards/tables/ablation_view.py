@@ -8,7 +8,6 @@ from typing import Any
 import pandas as pd
 
 from archlab.analysis.front import standard_error
-from archlab.analysis.power import MOST_SEEDS
 from archlab.dashboards.tables.formats import (
     MISSING,
     SIZES,
@@ -22,6 +21,7 @@ from archlab.dashboards.tables.formats import (
 from archlab.dashboards.tables.search_view import setup
 from archlab.dashboards.tables.table import Table
 from archlab.search_space.ablation import BASELINE
+from archlab.search_space.ablation_spec import MAX_SEEDS
 from archlab.studies.results import Results
 
 SPLITS = {"val": "validation", "test": "test"}
@@ -162,7 +162,7 @@ def power_notes(results: Results) -> Iterator[str]:
             yield f"{arm.label}: with fewer than two seeds, or no spread between them, nothing can be concluded."
         elif arm.seeds_needed == math.inf:
             hint = "" if spec.margin else "; set ablation.margin to test for equivalence"
-            yield f"{arm.label}: {MOST_SEEDS:,} seeds would not settle a difference like the one seen{hint}."
+            yield f"{arm.label}: {MAX_SEEDS:,} seeds would not settle a difference like the one seen{hint}."
         else:
             seeds = f"about {arm.seeds_needed:.0f} seeds"
             yield f"{arm.label}: {seeds} would show the {arm.would_show}, if the estimates hold."
