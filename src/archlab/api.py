@@ -16,8 +16,8 @@ from archlab.errors import InputError, redact
 if TYPE_CHECKING:
     from archlab.dashboards.terminal.live import LiveView
     from archlab.exports.model import Model
+    from archlab.studies.definition import Overrides, StudySource
     from archlab.studies.definition.plan import Plan
-    from archlab.studies.definition.study_file import Overrides, StudySource
     from archlab.studies.picking import Pick
     from archlab.studies.results import Results
 
@@ -209,12 +209,8 @@ def ready_made() -> dict[str, dict[str, str]]:
         return {name: path.read_text("utf-8").splitlines()[0].lstrip("# ") for name, path in paths}
 
     families = {name: ", ".join(family.model_fields) for name, family in nets.FAMILIES.items()}
-    return {
-        "studies": headlines("studies"),
-        "spaces": headlines("search_space"),
-        "recipes": headlines("trainers"),
-        "families": families,
-    }
+    found = {"studies": headlines("studies"), "spaces": headlines("search_space")}
+    return found | {"recipes": headlines("trainers"), "families": families}
 
 
 def _view(quiet: bool = False, panel: bool = True) -> LiveView:
@@ -230,16 +226,9 @@ def _command(
     """The command that repeats this call."""
     if isinstance(study, Mapping):
         return "archlab.run(...), from Python"
-    changes = (
-        [f"{key}={json.dumps(v, default=str)}" for key, v in set.items()] if isinstance(set, Mapping) else set
-    )
-    words = [
-        "archlab",
-        "run",
-        os.fspath(study),
-        *(["--dir", str(dir)] if dir else []),
-        *(["--small"] if small else []),
-    ]
+    pairs = set.items() if isinstance(set, Mapping) else ()
+    changes = [f"{key}={json.dumps(value, default=str)}" for key, value in pairs] or list(set)
+    words = ["archlab", "run", os.fspath(study)] + ["--dir", str(dir)] * bool(dir) + ["--small"] * small
     words += [word for change in changes for word in ("--set", change)]
     return shlex.join(map(redact, words + (["--address", address] if address else [])))
 

@@ -26,9 +26,7 @@ app = typer.Typer(
 )
 
 Study = Annotated[str, Argument(help="A study file, a ready-made study's name, or a study's folder.")]
-Set = Annotated[
-    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting: search.trials=3.")
-]
+Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Such as search.trials=3.")]
 Dir = Annotated[Path | None, Option(help="Where study folders go.  [default: runs]")]
 Small = Annotated[bool, Option("--small", help="Use the study's own laptop-sized settings.")]
 Address = Annotated[str | None, Option(help="Join this Ray cluster: HOST:PORT or auto.")]
@@ -82,9 +80,8 @@ def describe(
     from archlab.config.yamlfile import assignment
 
     values: dict[str, Any] = {"classes": classes, "input": input, "time": time}
-    result = archlab.describe(
-        model, **values | {key: value.data for key, value in map(assignment, knobs or ())}
-    )
+    values |= {key: value.data for key, value in map(assignment, knobs or ())}
+    result = archlab.describe(model, **values)
     _print_json(result) if as_json else printing.description(result)
 
 

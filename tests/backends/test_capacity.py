@@ -2,8 +2,7 @@ from collections import Counter
 
 import pytest
 import ray
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import archlab
 from archlab import InputError, data

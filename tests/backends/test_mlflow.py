@@ -12,8 +12,7 @@ import pytest
 
 import archlab
 from archlab import InputError, nets
-from archlab.backends.mlflow import background, mirror, store, views
-from archlab.backends.mlflow import server as ui
+from archlab.backends.mlflow import background, mirror, server as ui, store, views
 from archlab.config import catalog
 from archlab.trainers import Recipe
 from tests.helpers import mlflow_runs, search, wait_for

@@ -24,14 +24,11 @@ def compare(runs: pd.DataFrame, arms: list[str], metric: str, margin: float | No
     tests["p_equivalent"] = holm([c.p_equivalent(margin) if margin else math.nan for c in contrasts])
     lost = table["diverged"] + table["failed"] > 0
     withheld = lost | lost.iloc[0]
-    tests["verdict"] = [
-        None if held else _verdict(row) for held, row in zip(withheld[1:], tests.itertuples(), strict=True)
-    ]
+    pairs = zip(withheld[1:], tests.itertuples(), strict=True)
+    tests["verdict"] = [None if held else _verdict(row) for held, row in pairs]
     alpha = ALPHA / len(contrasts)  # Holm's strictest step, so that the plan holds for any arm
-    plans = [
-        _plan([groups[arm], groups[arms[0]]], row, alpha, margin)
-        for arm, row in zip(arms[1:], tests.itertuples(), strict=True)
-    ]
+    rows = zip(arms[1:], tests.itertuples(), strict=True)
+    plans = [_plan([groups[arm], groups[arms[0]]], row, alpha, margin) for arm, row in rows]
     columns = ["detectable", "seeds_needed", "would_show"]
     table = table.join(tests).join(pd.DataFrame(plans, tests.index, columns))
     table.loc[0, "delta"] = 0.0 if table["n"].iloc[0] else math.nan
@@ -92,16 +89,9 @@ def _groups(runs: pd.DataFrame, arms: list[str], metric: str) -> dict[str, list[
 def _summary(runs: pd.DataFrame, metric: str) -> dict[str, float]:
     complete = runs[runs["state"] == "complete"]
     errors, test = complete[metric].astype(float), complete["test_error"].astype(float)
-    return {
-        "n": len(complete),
-        "diverged": int((runs["state"] == "diverged").sum()),
-        "failed": int((runs["state"] == "failed").sum()),
-        "mean": errors.mean(),
-        "sd": errors.std(),
-        "median": errors.median(),
-        "test_mean": test.mean(),
-        "test_sd": test.std(),
-    }
+    counts = {state: int((runs["state"] == state).sum()) for state in ("diverged", "failed")}
+    spread = {"mean": errors.mean(), "sd": errors.std(), "median": errors.median()}
+    return {"n": len(complete), **counts, **spread, "test_mean": test.mean(), "test_sd": test.std()}
 
 
 def _tests(contrasts: list[Contrast]) -> pd.DataFrame:

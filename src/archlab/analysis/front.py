@@ -32,10 +32,8 @@ def knee(sizes: Sequence[float], errors: Sequence[float]) -> int | None:
     """The member of the front that lies furthest below the line between its ends, on a log axis of size."""
     members = front(sizes, errors)
     x, y = [math.log(sizes[index]) for index in members], [errors[index] for index in members]
-    below = {
-        members[n]: y[0] + (y[-1] - y[0]) * (x[n] - x[0]) / (x[-1] - x[0]) - y[n]
-        for n in range(1, len(members) - 1)
-    }
+    slope = (y[-1] - y[0]) / (x[-1] - x[0]) if len(members) > 2 else 0
+    below = {members[n]: y[0] + slope * (x[n] - x[0]) - y[n] for n in range(1, len(members) - 1)}
     return max(below, key=below.__getitem__) if below and max(below.values()) > 0 else None
 
 

@@ -39,9 +39,7 @@ def levels(values: pd.Series, most: int = MOST_LEVELS) -> pd.Series:
     numbers = values.astype(float)
     groups = numbers if numbers.nunique() <= most else pd.qcut(numbers, most, labels=False, duplicates="drop")
     spans = numbers.groupby(groups).agg(["min", "max"])
-    labels = {
-        g: f"{low:.4g}" if low == high else f"{low:.4g} to {high:.4g}" for g, (low, high) in spans.iterrows()
-    }
+    labels = {g: f"{a:.4g}" if a == b else f"{a:.4g} to {b:.4g}" for g, (a, b) in spans.iterrows()}
     return groups.map(labels).astype(pd.CategoricalDtype(list(dict.fromkeys(labels.values())), ordered=True))
 
 
@@ -61,16 +59,12 @@ def _effects(runs: pd.DataFrame, knob: str, size: str) -> Iterator[dict[str, Any
     # A quadratic spline in log size. Too stiff a curve would leave some of size's effect for the knobs to claim.
     knots = np.unique(np.quantile(x, np.linspace(0, 1, 2 + min(MOST_KNOTS, len(x) // RUNS_PER_KNOT))))
     if len(knots) > 1:
-        curve = SplineTransformer(knots=knots[:, None], degree=2, include_bias=False).fit_transform(
-            x[:, None]
-        )
+        curve = SplineTransformer(degree=2, knots=knots[:, None]).fit_transform(x[:, None])[:, 1:]
     else:
         curve = np.empty((len(x), 0))
     terms = np.column_stack([level[kept] == name for name in counts.index])
     with warnings.catch_warnings(action="ignore"):  # of a singular design, which the next test sees to
-        alone, both = (
-            OLS(error, np.column_stack([first, curve])).fit() for first in (np.ones(len(x)), terms)
-        )
+        alone, both = (OLS(error, np.c_[first, curve]).fit() for first in (np.ones(len(x)), terms))
     # Where size follows from the knob alone, the two can't be told apart.
     if both.df_resid < LEAST_SPARE or alone.df_resid - both.df_resid < len(counts) - 1 or both.ssr <= 1e-12:
         return

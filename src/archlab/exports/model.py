@@ -64,9 +64,7 @@ class Model:
 
     def __repr__(self) -> str:
         facts = self.description
-        return (
-            f"<{facts['model']}, trial {facts['trial']} of {facts['study']}: {len(self.classes):,} classes>"
-        )
+        return f"<{facts['model']}, trial {facts['trial']} of {facts['study']}: {len(self.classes)} classes>"
 
     def probabilities(self, images: Images) -> np.ndarray:
         """Images by classes. An unreadable file is an error."""
@@ -92,9 +90,8 @@ class Model:
             raise InputError(some(list(problems.values()), 3))
         rows = pd.RangeIndex(len(pictures))
         table = table.astype({"class_index": "Int64"}).set_axis(rows.drop(list(problems))).reindex(rows)
-        table.insert(
-            0, "path", [os.fspath(p) if isinstance(p, str | os.PathLike) else None for p in pictures]
-        )
+        paths = [os.fspath(p) if isinstance(p, str | os.PathLike) else None for p in pictures]
+        table.insert(0, "path", paths)
         return table.assign(problem=pd.Series(problems, dtype=object))
 
     def labelled(self, probabilities: np.ndarray) -> pd.DataFrame:
@@ -122,9 +119,7 @@ class Model:
         elif isinstance(images, Iterable):
             yield from (picture for item in images for picture in self._pictures(item))
         else:
-            raise InputError(
-                f"{images!r:.40} is no image; give files, folders, PIL images or arrays of images"
-            )
+            raise InputError(f"{images!r:.40} is no image; give files, folders, PIL images or arrays")
 
 
 def onnx_function(file: Path, description: dict[str, Any]) -> Callable[[np.ndarray], np.ndarray]:
@@ -142,11 +137,8 @@ def onnx_function(file: Path, description: dict[str, Any]) -> Callable[[np.ndarr
 
 def _is_large(picture: Picture) -> bool:
     """Enough for threads to pay."""
-    return (
-        isinstance(picture, str | os.PathLike)
-        and Path(picture).is_file()
-        and Path(picture).stat().st_size > 8000
-    )
+    file = Path(picture) if isinstance(picture, str | os.PathLike) else None
+    return bool(file and file.is_file() and file.stat().st_size > 8000)
 
 
 def read_description(file: Path) -> dict[str, Any]:

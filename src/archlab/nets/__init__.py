@@ -3,14 +3,4 @@
 from archlab.nets.network import Dims, FamilyError, Init, Network, Size, Stage
 from archlab.nets.registry import FAMILIES, family, named
 
-__all__ = [
-    "FAMILIES",
-    "Dims",
-    "FamilyError",
-    "Init",
-    "Network",
-    "Size",
-    "Stage",
-    "family",
-    "named",
-]
+__all__ = ["FAMILIES", "Dims", "FamilyError", "Init", "Network", "Size", "Stage", "family", "named"]

@@ -65,9 +65,7 @@ def _trace(network: Network, dims: Dims) -> tuple[Size, list[Stage]]:
             model(x, y)
 
     size = Size(_params(model), so_far(), sum(isinstance(module, _CONVS) for module in model.modules()))
-    stages = [
-        Stage(name, shapes[name], _params(parts[name]), macs[name], _text(parts[name])) for name in shapes
-    ]
+    stages = [Stage(n, shapes[n], _params(parts[n]), macs[n], _text(parts[n])) for n in shapes]
     rest = size.params - sum(stage.params for stage in stages), size.macs - macs.total()
     if any(rest):
         stages.append(Stage("other", (dims.classes,), *rest, "outside the parts above"))

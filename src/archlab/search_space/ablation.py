@@ -77,9 +77,7 @@ def _check_combinable(spec: AblationSpec) -> None:
     elif spec.design != "leave_one_out":
         return
     for ((_, name), knobs), (where, others) in permutations(factors.items(), 2):
-        undone = {
-            knob for knob in others if knob in knobs or ("family" in knobs and not knob.startswith(TRAINER))
-        }
+        undone = {k for k in others if k in knobs or ("family" in knobs and not k.startswith(TRAINER))}
         if undone:
             how = "also sets" if min(undone) in knobs else "changes the family, and with it"
             raise InputError(

@@ -75,11 +75,8 @@ class Resolver:
 
     def order(self, family: str) -> list[str]:
         """Every knob of a family and the trainer, each after those that it depends on."""
-        return [
-            *self.families[family].model_fields,
-            RECIPE,
-            *(TRAINER + name for name in Recipe.model_fields if name != "precision"),
-        ]
+        settings = (TRAINER + name for name in Recipe.model_fields if name != "precision")
+        return [*self.families[family].model_fields, RECIPE, *settings]
 
     def is_active(self, knob: str, earlier: Mapping[str, Any]) -> bool:
         if knob.startswith(TRAINER):

@@ -34,11 +34,8 @@ class Choice:
 
     def distance(self, one: Any, other: Any) -> float:
         """From 0 to 1."""
-        return (
-            abs(self.values.index(one) - self.values.index(other)) / self.count
-            if self.ordered
-            else one != other
-        )
+        steps = abs(self.values.index(one) - self.values.index(other))
+        return steps / self.count if self.ordered else one != other
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.values)

@@ -77,9 +77,7 @@ class Space:
         """With one or two knobs drawn again, and any that this makes active."""
         assert parent.entry is not None
         domains = self.entries[parent.entry].domains
-        knobs = {
-            k: parent.knobs[k] for k, d in domains.items() if k in parent.knobs and d.has(parent.knobs[k])
-        }
+        knobs = {k: v for k in domains if k in parent.knobs and domains[k].has(v := parent.knobs[k])}
         free = [knob for knob in knobs if domains[knob].count > 1]
         redrawn = rng.choices(free, k=rng.randint(1, 2)) if free else []
         kept = {knob: value for knob, value in knobs.items() if knob not in redrawn}
@@ -119,9 +117,8 @@ class Space:
                 if misfits:  # a value that is at fault itself says more than one that lacks a partner
                     raise min(misfits, key=lambda misfit: "fits no combination" in misfit.message)
             idle = (knob for knob in entry.domains if knob not in used)
-            notes += [
-                f"space[{entry.position}].{knob} has no effect with the other knobs there" for knob in idle
-            ]
+            place = f"space[{entry.position}]"
+            notes += [f"{place}.{knob} has no effect with the other knobs there" for knob in idle]
         return notes
 
     def check_budgets(self) -> None:
@@ -143,11 +140,8 @@ class Space:
         domain = entry.domains[knob]
         for value in domain if isinstance(domain, Choice) and domain.count > 1 else ():
             if fault := self._fault(replace(entry, domains={**entry.domains, knob: Choice((value,))}), knob):
-                yield (
-                    fault
-                    if fault.where == (knob,)
-                    else InputError(f"{value} fits no combination: {fault}", knob)
-                )
+                partnerless = InputError(f"{value} fits no combination: {fault}", knob)
+                yield fault if fault.where == (knob,) else partnerless
                 return
 
     def _fault(self, entry: Entry, needing: str = "family") -> InputError | None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from archlab.analysis.front import TIE, smallest_within
 from archlab.errors import InputError, StudyError
 from archlab.studies.results import Results, front_of
-from archlab.studies.storage.record import Trial
+from archlab.studies.storage import Trial
 
 if TYPE_CHECKING:
     from archlab.analysis.confirming import Confirmation

@@ -18,9 +18,8 @@ from archlab.processes import lazy_import
 from archlab.search_space.ablation import LR
 from archlab.search_space.ablation_spec import AblationSpec
 from archlab.search_space.candidates import TRAINER, Knobs, trainer_knobs
-from archlab.studies.definition.settings import Resolved
-from archlab.studies.storage import manifest as manifests
-from archlab.studies.storage.record import Record, Trial
+from archlab.studies.definition import Resolved
+from archlab.studies.storage import Record, Trial, manifest as manifests
 from archlab.trainers import Recipe
 
 if TYPE_CHECKING:
@@ -222,21 +221,12 @@ class Results:
 
     def _row(self, trial: Trial) -> dict[str, Any]:
         errors = {m: trial.last(m) for m in trial.curve if m.endswith("error") and m != "batch_error"}
-        return {
-            "trial": trial.number,
-            **{
-                name: getattr(trial, name)
-                for name in self._columns
-                if name not in ("trial", "val_error", "test_error")
-            },
-            "val_error": math.nan,
-            "test_error": math.nan,
-            **({"latency": trial.latency} if self.record.latencies else {}),
-            **(errors if trial.state not in ("diverged", "failed") else {}),
-            **{name: value for name, value in trial.result.items() if isinstance(value, float)},
-            **({"tunes": trial.tunes} if trial.tunes else {}),
-            **({"failure": trial.result["error"]} if trial.state == "failed" else {}),
-        }
+        row = {name: getattr(trial, name, math.nan) for name in self._columns} | {"trial": trial.number}
+        row |= {"latency": trial.latency} if self.record.latencies else {}
+        row |= errors if trial.state not in ("diverged", "failed") else {}
+        row |= {name: value for name, value in trial.result.items() if isinstance(value, float)}
+        row |= {"tunes": trial.tunes} if trial.tunes else {}
+        return row | ({"failure": trial.result["error"]} if trial.state == "failed" else {})
 
     def _chosen_lr(self, arm: str) -> float:
         return next((trial.knobs[LR] for trial in self.record.trials if trial.arm == arm), math.nan)

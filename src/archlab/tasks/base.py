@@ -7,9 +7,7 @@ from torch import Tensor
 
 
 class Evaluation(NamedTuple):
-    metrics: dict[
-        str, float
-    ]  # recorded every epoch: in percent, the lower the better, and NaN after a bad output
+    metrics: dict[str, float]  # for every epoch: in percent, the lower the better; NaN after a bad output
     details: dict[str, Any]  # recorded for the validation images at the end
     mistakes: list[int]  # the positions of the images that were got wrong
 

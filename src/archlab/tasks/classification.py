@@ -27,23 +27,18 @@ class Classification:
             loss = margin_loss(scores, targets)
         else:
             loss = F.cross_entropy(scores, targets, label_smoothing=smoothing)
-        early = (
-            weight * F.cross_entropy(each, targets, label_smoothing=smoothing) for weight, each in auxiliary
-        )
+        early = (w * F.cross_entropy(each, targets, label_smoothing=smoothing) for w, each in auxiliary)
         return sum([*early, *penalties], loss), (scores.argmax(1) != targets).float().mean()
 
     def judge(self, outputs: Tensor, targets: Tensor) -> Tensor:
         outside_five = (outputs.topk(min(5, outputs.shape[1])).indices != targets[:, None]).all(1)
-        return torch.stack(
-            [targets, outputs.argmax(1) != targets, outside_five, outputs.isfinite().all(1)], 1
-        )
+        finite = outputs.isfinite().all(1)
+        return torch.stack([targets, outputs.argmax(1) != targets, outside_five, finite], 1)
 
     def evaluation(self, judged: np.ndarray, classes: int) -> Evaluation:
         labels, wrong, outside_five, finite = judged.T
         counts = {"error": wrong} | ({"top5_error": outside_five} if classes > 5 else {})
-        metrics = {
-            k: 100 * int(n.sum()) / len(labels) if finite.all() else math.nan for k, n in counts.items()
-        }
+        metrics = {k: 100 * int(n.sum()) / len(n) if finite.all() else math.nan for k, n in counts.items()}
         images, missed = (np.bincount(labels, weights, classes).tolist() for weights in (None, wrong))
         errors = [100 * m / n if n else None for m, n in zip(missed, images, strict=True)]
         details: dict[str, Any] = {"val_balanced_error": fmean(e for e in errors if e is not None)}

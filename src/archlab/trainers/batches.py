@@ -96,10 +96,8 @@ def prefetched(images: np.ndarray, batches: Sequence[np.ndarray], device: torch.
 
     with ThreadPoolExecutor(1, "prefetch") as reader:
         ahead = deque(reader.submit(pinned, rows) for rows in batches[:PREFETCHED])
-        for number in range(len(batches)):
-            ahead += (
-                reader.submit(pinned, rows) for rows in batches[number + PREFETCHED : number + PREFETCHED + 1]
-            )
+        for rows in [*batches[PREFETCHED:], *[None] * len(ahead)]:
+            ahead += [] if rows is None else [reader.submit(pinned, rows)]
             yield ahead.popleft().result().to(device, non_blocking=True)
 
 

@@ -46,7 +46,5 @@ def restore(training: Training, content: bytes) -> dict[str, Any]:
 def weights(training: Training) -> bytes:
     tensors = training.model.state_dict()
     # Copies, because safetensors takes neither channels-last nor tied tensors.
-    plain = {
-        name: t.to("cpu", memory_format=torch.contiguous_format, copy=True) for name, t in tensors.items()
-    }
+    plain = {k: t.to("cpu", memory_format=torch.contiguous_format, copy=True) for k, t in tensors.items()}
     return safetensors.torch.save(plain)

@@ -2,7 +2,8 @@
 
 import copy
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
 
 import numpy as np
 import torch
@@ -47,10 +48,8 @@ def responses(training: Training) -> list[float]:
 def gradient_norms(training: Training) -> list[float]:
     """The norm of each spatial conv's weight gradient, on one fixed batch, in float32."""
     with _undone(training):
-        _backward(training, training.model, _batch(training), nullcontext())
-        gradients = [
-            m.weight.grad for m in training.model.modules() if isinstance(m, nn.Conv2d) and _is_spatial(m)
-        ]
+        _backward(training, training.model, _batch(training), autocast=False)
+        gradients = [m.get_parameter("weight").grad for m in training.model.modules() if _is_spatial(m)]
         return [gradient.norm().item() for gradient in gradients if gradient is not None]
 
 
@@ -58,19 +57,13 @@ def step_milliseconds(training: Training) -> float:
     """Forward plus backward, for one batch. The module is plain, since our fast paths favour some shapes."""
     with _undone(training):
         model, batch = speedups.plain_copy(training.model), _batch(training)
-        return 1000 * median_seconds(
-            lambda: _backward(training, model, batch, training.autocast()), training.device
-        )
+        step = partial(_backward, training, model, batch, training.precision != "fp32")
+        return 1000 * median_seconds(step, training.device)
 
 
-def _backward(
-    training: Training,
-    model: Classifier,
-    batch: tuple[Tensor, Tensor],
-    precision: AbstractContextManager[object],
-) -> None:
+def _backward(training: Training, model: Classifier, batch: tuple[Tensor, Tensor], autocast: bool) -> None:
     model.zero_grad()
-    with precision:
+    with training.autocast() if autocast else nullcontext():
         loss, _ = training.loss(model, *batch)
     loss.backward()
 

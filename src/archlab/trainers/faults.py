@@ -12,9 +12,8 @@ _DEVICE = re.compile(r"CUDA( driver)? error|cuDNN error|CU(BLAS|DNN)_STATUS_")
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    return isinstance(error, MemoryError) or (
-        isinstance(error, RuntimeError) and bool(_NO_MEMORY.search(str(error)))
-    )
+    by_text = isinstance(error, RuntimeError) and _NO_MEMORY.search(str(error))
+    return isinstance(error, MemoryError) or bool(by_text)
 
 
 def spoils_the_process(error: Exception) -> bool:

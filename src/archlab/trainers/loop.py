@@ -41,9 +41,8 @@ class Training:
         self.model.to(self.device, memory_format=self.model.memory_format)  # type: ignore[call-overload]
         if self.device.type == "cpu" and self.model.memory_format == torch.channels_last:
             speedups.apply(self.model, self.precision)
-        self.norms = [
-            (m, m.momentum) for m in self.model.modules() if isinstance(m, nn.BatchNorm2d) and m.momentum
-        ]
+        norms = (module for module in self.model.modules() if isinstance(module, nn.BatchNorm2d))
+        self.norms = [(norm, norm.momentum) for norm in norms if norm.momentum]
         targets = self.task.targets(source)
         self.batches = Batches(source, targets, recipe, seed, self.device, self.model.memory_format)
         self.steps = recipe.epochs * self.batches.per_epoch

@@ -18,12 +18,7 @@ def build(model: nn.Module, recipe: Recipe, steps: int, muon_dtype: torch.dtype)
 
     def group(members: list[nn.Parameter], peak: float, **settings: Any) -> dict[str, Any]:
         rate = torch.zeros((), dtype=torch.float64 if on_cpu else torch.float32, device=weights[0].device)
-        return {
-            "params": members,
-            "lr": rate,
-            "peak_lr": peak,
-            "weight_decay": recipe.weight_decay,
-        } | settings
+        return dict(params=members, lr=rate, peak_lr=peak, weight_decay=recipe.weight_decay, **settings)
 
     if recipe.optimizer == "adam":
         betas = recipe.momentum, 0.999
@@ -38,23 +33,18 @@ def build(model: nn.Module, recipe: Recipe, steps: int, muon_dtype: torch.dtype)
 
     # Depthwise kernels are separate filters, not a matrix; a zero kernel has no norm to move by.
     convs = (module.weight for module in model.modules() if isinstance(module, nn.Conv2d))
-    kernels: dict[Any, None] = dict.fromkeys(
-        kernel for kernel in convs if kernel.shape[1] > 1 and kernel.any()
-    )
+    kernels: dict[Any, None] = {kernel: None for kernel in convs if kernel.shape[1] > 1 and kernel.any()}
     norms = [module for module in model.modules() if isinstance(module, nn.BatchNorm2d)]
-    multiples = {n.bias: recipe.norm_bias_lr for n in norms} | {
-        n.weight: recipe.norm_weight_lr for n in norms
-    }
+    multiples = {norm.bias: recipe.norm_bias_lr for norm in norms}
+    multiples |= {norm.weight: recipe.norm_weight_lr for norm in norms}
     others: dict[float, list[nn.Parameter]] = defaultdict(list, {1.0: []})
     for weight in weights:
         if weight not in kernels:
             others[multiples.get(weight, 1.0)].append(weight)
     gain = min(MOST_MUON_GAIN, (recipe.muon_steps / steps) ** 0.5) if recipe.muon_steps else 1
     groups = [group(list(kernels), gain * recipe.muon_lr, momentum=recipe.muon_momentum, orthogonal=True)]
-    groups += [
-        group(members, multiple * recipe.lr, momentum=recipe.momentum, orthogonal=False)
-        for multiple, members in others.items()
-    ]
+    for multiple, members in others.items():
+        groups.append(group(members, multiple * recipe.lr, momentum=recipe.momentum, orthogonal=False))
     return Muon(groups, muon_dtype, padded=not on_cpu)
 
 

@@ -16,8 +16,7 @@ from archlab.errors import InputError
 _NEEDS: dict[str, tuple[str, Collection[str]]] = {
     "nesterov": ("optimizer", {"sgd"}),
     **dict.fromkeys(
-        ("muon_lr", "muon_steps", "muon_momentum", "norm_bias_lr", "norm_weight_lr"),
-        ("optimizer", ("muon",)),
+        ("muon_lr", "muon_steps", "muon_momentum", "norm_bias_lr", "norm_weight_lr"), ("optimizer", ("muon",))
     ),
     "hold": ("schedule", {"linear", "cosine", "exponential"}),
     "milestones": ("schedule", {"step"}),

@@ -32,6 +32,7 @@ NETS: list[tuple[str, dict[str, object]]] = [
 GRADIENT_TOLERANCE = {"fp32": 0.02, "fp16": 0.15, "bf16": 0.4}  # a max pool's near ties need this room
 RESUME_TOLERANCE = {"cpu": 0.0, "cuda": 0.02}
 TIMED = ("wrn-16-1", "wrn-16-4")
+WITH_DROPOUT = nets.named("wrn-10-1", {"dropout": "between"})
 RECIPE = Recipe(batch_size=32, epochs=2, optimizer="muon", clip_norm=2)
 
 
@@ -75,9 +76,7 @@ def _attempt(name: str, check: Callable[[], tuple[bool, str]]) -> Check:
 
 
 def _devices(kind: str) -> tuple[bool, str]:
-    cards = [
-        f"{card.name} ({card.memory / 2**30:.0f} GB)" for card in (devices.gpus() if kind == "cuda" else [])
-    ]
+    cards = [f"{gpu.name} ({gpu.memory / 2**30:.0f} GB)" for gpu in devices.gpus()] if kind == "cuda" else []
     cpu = f"{devices.usable_cores()} cores of {devices.cpu().name}"
     return True, f"{', '.join([*cards, cpu])}; PyTorch {torch.__version__}"
 
@@ -93,9 +92,8 @@ def gradients(network: nets.Network, recipe: Recipe, kind: str) -> tuple[bool, s
     """Those of the training path, in fp32 and in the recipe's precision, against a plain float64 module on the CPU."""
     gaps = {}
     for precision in dict.fromkeys(["fp32", recipe.precision]):
-        training = Training(
-            network, recipe.model_copy(update={"precision": precision}), noise(DIMS, 32), 0, kind
-        )
+        asked = recipe.model_copy(update={"precision": precision})
+        training = Training(network, asked, noise(DIMS, 32), 0, kind)
         images, labels = next(training.batches.training(0))
         reference = speedups.plain_copy(training.model).to("cpu", torch.float64)
         reference.to(memory_format=torch.contiguous_format)
@@ -116,13 +114,10 @@ def gradients(network: nets.Network, recipe: Recipe, kind: str) -> tuple[bool, s
 
 
 def replays(recipe: Recipe, kind: str) -> tuple[bool, str]:
-    source, network = (
-        noise(DIMS, 32 * (graphs.EAGER_STEPS + 4)),
-        nets.named("wrn-10-1", {"dropout": "between"}),
-    )
+    source = noise(DIMS, 32 * (graphs.EAGER_STEPS + 4))
     losses = []
     for graphed in (False, True):
-        training = Training(network, recipe, source, 0, kind, graphed)
+        training = Training(WITH_DROPOUT, recipe, source, 0, kind, graphed)
         for _ in range(recipe.epochs):
             list(training.epoch())
         losses.append(training.epoch_means()[0])
@@ -133,9 +128,7 @@ def replays(recipe: Recipe, kind: str) -> tuple[bool, str]:
 
 
 def resumes(recipe: Recipe, kind: str) -> tuple[bool, str]:
-    start = partial(
-        Training, nets.named("wrn-10-1", {"dropout": "between"}), recipe, noise(DIMS, 128), 0, kind
-    )
+    start = partial(Training, WITH_DROPOUT, recipe, noise(DIMS, 128), 0, kind)
     unbroken = start()
     list(unbroken.epoch())
     saved = checkpoint.save(unbroken)

@@ -57,10 +57,7 @@ def _speed(network: nets.Network, dims: nets.Dims) -> dict[str, Any]:
     trainable_size(network, dims)
     recipe = Recipe.read(catalog.ready_made("trainers")["fast"])
     recipe = recipe.model_copy(update={"batch_size": BATCH, "start_scale": 1.0})
-    [seconds], _, hardware = in_new_process(
-        "archlab.trainers.timing:speeds", [(network, recipe)], dims, BATCH, True, usable_cores()
-    )
-    return {
-        "train_images_per_second": 1 / seconds,
-        "timed_on": f"{hardware}, recipe fast at full size, batch {BATCH}",
-    }
+    run = [(network, recipe)], dims, BATCH, True, usable_cores()
+    [seconds], _, hardware = in_new_process("archlab.trainers.timing:speeds", *run)
+    timed_on = f"{hardware}, recipe fast at full size, batch {BATCH}"
+    return {"train_images_per_second": 1 / seconds, "timed_on": timed_on}

@@ -10,15 +10,12 @@ from safetensors.torch import load_file, save
 
 from archlab import data, nets
 from archlab.errors import InputError, StudyError
-from archlab.exports import model as models
-from archlab.exports import onnx_file
+from archlab.exports import model as models, onnx_file
 from archlab.exports.module import NETWORK, NORMALIZE, load
 from archlab.files import write_errors_explained
 from archlab.search_space.candidates import model_knobs
 from archlab.studies.results import Results
-from archlab.studies.storage.artifacts import ArtifactStore
-from archlab.studies.storage.manifest import Manifest
-from archlab.studies.storage.record import Record, Trial
+from archlab.studies.storage import ArtifactStore, Manifest, Record, Trial
 from archlab.trainers import normalize
 from archlab.workflows import retrain as retraining
 from archlab.workflows.launching import View
@@ -41,17 +38,15 @@ def export(results: Results, number: int, out: Path, retrain: bool, address: str
     network = family.parse(model_knobs(run.knobs))
     kind = manifest.resolved.training(run.knobs).normalize
     tensors = {NETWORK + name: tensor for name, tensor in load_file(weights).items()}
-    tensors |= {
-        NORMALIZE + k: v.contiguous() for k, v in vars(_normalizer(results, kind)).items() if v is not None
-    }
+    normalizer = vars(_normalizer(results, kind))
+    tensors |= {NORMALIZE + name: t.contiguous() for name, t in normalizer.items() if t is not None}
     description = _description(manifest, trials[number], run, network, kind)
     with tempfile.TemporaryDirectory(prefix=".", dir=out.parent) as scratch:
         folder = Path(scratch) / "export"
         folder.mkdir()
         (folder / models.WEIGHTS).write_bytes(save(tensors, {"archlab": json.dumps(description)}))
-        (folder / "model.json").write_text(
-            json.dumps(description, indent=1, ensure_ascii=False) + "\n", "utf-8"
-        )
+        text = json.dumps(description, indent=1, ensure_ascii=False)
+        (folder / "model.json").write_text(text + "\n", "utf-8")
         if problem := onnx_file.write(
             load(network, manifest.data.dims, tensors), manifest.data, description, folder / models.ONNX
         ):
@@ -61,11 +56,8 @@ def export(results: Results, number: int, out: Path, retrain: bool, address: str
         else:
             from archlab.backends.mlflow import model
 
-            model.save(
-                folder,
-                Path(scratch) / "mlflow",
-                ["onnxruntime"] if family.code_digest else ["torch", "torchvision"],
-            )
+            engines = ["onnxruntime"] if family.code_digest else ["torch", "torchvision"]
+            model.save(folder, Path(scratch) / "mlflow", engines)
             shutil.move(Path(scratch) / "mlflow", folder)
         out.mkdir(exist_ok=True)
         for path in list(folder.iterdir()):
@@ -96,17 +88,11 @@ def _trained(
         return trial, weights
     [earlier] = retraining.found(results.folder, [(trial, trial.seed)])
     if not retrain and not (earlier and earlier.state == "complete"):
-        why = (
-            "is off the front, so its weights were dropped"
-            if trial.state == "complete"
-            else f"is {trial.state}"
-        )
-        raise InputError(f"trial {trial.number} {why}; add --retrain to train it again")
+        why = "off the front, so its weights were dropped" if trial.state == "complete" else trial.state
+        raise InputError(f"trial {trial.number} is {why}; add --retrain to train it again")
     [run] = retraining.retrain(results.folder, [(trial, trial.seed)], address, view)
     if run.state != "complete":
-        raise StudyError(
-            f"trial {trial.number} diverged when it was trained again, so there is nothing to export"
-        )
+        raise StudyError(f"trial {trial.number} diverged when trained again, so there is nothing to export")
     return run, ArtifactStore(Record(results.folder / retraining.FOLDER)).weights(run.number)
 
 
@@ -114,9 +100,7 @@ def _family(manifest: Manifest, run: Trial, base: Path) -> type[nets.Network]:
     stored = manifest.resolved.families[run.knobs["family"]]
     family = nets.family(stored.reference, base)
     if family.code_digest != stored.code:
-        raise InputError(
-            f"the code of {family.family} has changed since it was trained; put it back to export"
-        )
+        raise InputError(f"the code of {family.family} has changed since training; put it back to export")
     return family
 
 

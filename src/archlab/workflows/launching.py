@@ -15,20 +15,14 @@ from archlab.backends.mlflow.background import preparing
 from archlab.config.document import Document
 from archlab.errors import InputError, under
 from archlab.files import write_errors_explained
-from archlab.studies.definition import resuming, study_file
+from archlab.studies.definition import Overrides, Study, StudyFile, StudySource, resolve, resuming, study_file
 from archlab.studies.definition.spec import MOST_TRIALS
-from archlab.studies.definition.study import Study, resolve
-from archlab.studies.definition.study_file import Overrides, StudyFile, StudySource
 from archlab.studies.execution import executor as executors
 from archlab.studies.execution.executor import Connect, Executor
 from archlab.studies.execution.runner import Runner
 from archlab.studies.results import Progress, weights_kept
 from archlab.studies.schedules.base import Schedule
-from archlab.studies.storage import manifest as manifests
-from archlab.studies.storage import migrations
-from archlab.studies.storage.artifacts import ArtifactStore
-from archlab.studies.storage.manifest import Manifest
-from archlab.studies.storage.record import Record, Trial
+from archlab.studies.storage import ArtifactStore, Manifest, Record, Trial, manifest as manifests, migrations
 from archlab.trainers import devices
 
 FEW_IMAGES = 200  # below this, one image is more than half a point

@@ -8,12 +8,10 @@ from archlab import data
 from archlab.errors import InputError, under
 from archlab.processes import in_new_process
 from archlab.search_space.candidates import Candidate
-from archlab.studies.definition import plan as planning
+from archlab.studies.definition import Study, StudyFile, plan as planning, resolve
 from archlab.studies.definition.plan import Plan
-from archlab.studies.definition.study import Study, resolve
-from archlab.studies.definition.study_file import StudyFile
 from archlab.studies.results import Progress
-from archlab.studies.storage.record import Record
+from archlab.studies.storage import Record
 from archlab.trainers.devices import usable_cores
 from archlab.workflows.launching import continued
 
@@ -51,8 +49,7 @@ def _timed(found: Plan, study: Study, candidates: list[Candidate]) -> Plan:
     epoch, test = train + EVALUATION_COST * len(dataset.val), EVALUATION_COST * len(dataset.test)
     each = [(recipe.epochs * epoch + test) * speed for (_, recipe), speed in zip(runs, speeds, strict=True)]
     trials = max(0, (found.trials or study.resolved.trials) - found.ended)
-    slots = min(
-        cards or max(1, usable_cores() // threads), resources.max_concurrent or trials or 1, trials or 1
-    )
+    fit = cards or max(1, usable_cores() // threads)
+    slots = min(fit, resources.max_concurrent or fit, trials or 1)
     seconds = min(sum(each) / len(each) * trials / slots, 3600 * (found.hours or math.inf))
     return replace(found, seconds=seconds, timed_on=f"{hardware}, {slots} at a time")

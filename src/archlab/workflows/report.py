@@ -8,8 +8,7 @@ from pathlib import Path
 from archlab.backends.mlflow import views
 from archlab.backends.mlflow.background import mirrored, tracking_uri
 from archlab.studies.results import Results
-from archlab.studies.storage import manifest as manifests
-from archlab.studies.storage import record as records
+from archlab.studies.storage import manifest as manifests, record as records
 
 Note = Callable[[str], None]
 Publish = Callable[[Results], list[Path]]  # gives the files to keep in MLflow
@@ -38,9 +37,8 @@ def report(folders: Sequence[Path], out: str | Path | None, note: Note) -> Path:
         return folders[0] / Results.PAGE
     from archlab.dashboards.report.files import compare
 
-    return compare(
-        list(map(Results.read, folders)), Path(out or folders[0].resolve().parent / "comparison.html")
-    )
+    page = Path(out or folders[0].resolve().parent / "comparison.html")
+    return compare(list(map(Results.read, folders)), page)
 
 
 def refresh(folder: Path, note: Note, publish: Publish = lambda _: [], local: bool = False) -> None:

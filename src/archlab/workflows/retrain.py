@@ -8,8 +8,7 @@ from pathlib import Path
 
 from archlab.errors import StudyError
 from archlab.studies.schedules.base import Schedule
-from archlab.studies.storage import record as records
-from archlab.studies.storage.record import Record, Trial
+from archlab.studies.storage import Record, Trial, record as records
 from archlab.trainers.devices import usable_cores
 from archlab.workflows import launching
 

@@ -10,20 +10,14 @@ from pathlib import Path
 from archlab import data
 from archlab.backends.mlflow.background import mirrored, tracking_uri
 from archlab.errors import InputError, StudyError, redact
-from archlab.studies.definition import resuming
-from archlab.studies.definition.study import Study
-from archlab.studies.definition.study_file import StudyFile
+from archlab.studies.definition import Study, StudyFile, resuming
 from archlab.studies.execution.executor import Connect
 from archlab.studies.results import Progress, Results, front_of
 from archlab.studies.schedules.ablation import Ablation
 from archlab.studies.schedules.base import Schedule
 from archlab.studies.schedules.search import latency
-from archlab.studies.storage import manifest as manifests
-from archlab.studies.storage import record as records
-from archlab.studies.storage.artifacts import ArtifactStore
+from archlab.studies.storage import ArtifactStore, Manifest, Record, manifest as manifests, record as records
 from archlab.studies.storage.events import Launched
-from archlab.studies.storage.manifest import Manifest
-from archlab.studies.storage.record import Record
 from archlab.workflows import launching
 from archlab.workflows.launching import View
 from archlab.workflows.report import Publish
@@ -77,9 +71,8 @@ def run(
 
 def _has_work(study: Study, record: Record) -> bool:
     has_time = study.spec.search.share_of_hours(record.elapsed) < 1
-    return has_time and Progress.of(record, study.resolved).settled < max(
-        study.resolved.trials, len(record.trials)
-    )
+    settled = Progress.of(record, study.resolved).settled
+    return has_time and settled < max(study.resolved.trials, len(record.trials))
 
 
 def _claim(folder: Path, stack: ExitStack) -> None:
@@ -133,9 +126,7 @@ def _conclude_search(study: Study, record: Record, view: View) -> None:
     if search.share_of_hours(record.elapsed) >= 1:
         view.note(f"The search's hours are spent; raise search.hours above {search.hours:g} to go on")
     elif len(record.trials) < study.resolved.trials:
-        how = (
-            "is used up" if study.space.enumerable else "seems used up: many draws in a row gave nothing new"
-        )
+        how = "is used up" if study.space.enumerable else "seems used up: many draws in a row gave no new one"
         what = "the pool of timed candidates is used up" if search.needs_latency else f"the space {how}"
         asked = f"of the {search.limit} trials asked for" if search.limit else "trials"
         view.note(f"{what}, after {len(record.trials)} {asked}")

@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING
 from archlab.backends.mlflow import views
 from archlab.errors import redact
 from archlab.studies.results import Results
-from archlab.studies.storage.manifest import Manifest
-from archlab.studies.storage.record import Record
+from archlab.studies.storage import Manifest, Record
 
 if TYPE_CHECKING:
     from archlab.backends.mlflow.mirror import Mirror
@@ -70,9 +69,7 @@ class _Follower:
             was_failing = self.failure
             self._attempt(last=False)
             if self.failure and not was_failing:
-                self.note(
-                    f"MLflow can't be reached ({self.failure}); the study goes on, and will catch it up"
-                )
+                self.note(f"MLflow can't be reached ({self.failure}); the study goes on, and catches it up")
             self.closing.wait(EVERY_SECONDS)
         self._attempt(last=True)
 
@@ -89,9 +86,7 @@ class _Follower:
         try:
             from archlab.backends.mlflow.mirror import Mirror
 
-            self.mirror = self.mirror or Mirror(
-                self.record.folder, self.manifest, self.uri, self.record.trials
-            )
+            self.mirror = self.mirror or Mirror(self.record, self.manifest, self.uri)
             self.mirror.send(self.record.trials)
             if last:
                 self.mirror.summarise(Results(self.record, self.manifest))

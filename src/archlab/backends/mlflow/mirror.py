@@ -12,29 +12,12 @@ from mlflow.entities import Metric, Param, Run, RunTag
 
 from archlab.backends.mlflow import store, views
 from archlab.studies.results import Results
-from archlab.studies.storage.manifest import Manifest
-from archlab.studies.storage.record import Trial
+from archlab.studies.storage import Manifest, Record, Trial
 
-_STATUS = {
-    "complete": "FINISHED",
-    "pruned": "KILLED",
-    "interrupted": "KILLED",
-    "diverged": "FAILED",
-    "failed": "FAILED",
-}
-_SUMMARY = (
-    "n",
-    "diverged",
-    "mean",
-    "sd",
-    "median",
-    "delta",
-    "ci_low",
-    "ci_high",
-    "p_adjusted",
-    "test_mean",
-    "test_sd",
-)
+_STATUS = {"complete": "FINISHED", "pruned": "KILLED", "interrupted": "KILLED"}
+_STATUS |= {"diverged": "FAILED", "failed": "FAILED"}
+_SUMMARY = ["n", "diverged", "mean", "sd", "median", "delta", "ci_low", "ci_high", "p_adjusted"]
+_SUMMARY += ["test_mean", "test_sd"]
 
 
 @dataclass
@@ -49,8 +32,8 @@ class _Sent:
 class Mirror:
     """Sending anything twice is harmless: metrics carry the record's times, and MLflow drops exact repeats."""
 
-    def __init__(self, folder: Path, manifest: Manifest, uri: str | None, trials: list[Trial]) -> None:
-        self.folder, self.manifest = folder, manifest
+    def __init__(self, record: Record, manifest: Manifest, uri: str | None) -> None:
+        self.folder, self.manifest, folder = record.folder, manifest, record.folder
         self.client = store.connect(folder.resolve().parent, uri)
         artifacts = None if uri and not uri.startswith("sqlite") else folder / "mlflow"
         self.experiment = store.experiment_id(self.client, manifest.name, artifacts)
@@ -58,7 +41,7 @@ class Mirror:
         self.summaries: dict[str, Run] = {}
         self.on_front: set[int] = set()
         self.charted: list[str] | None = None
-        starts = {str(trial.number): _ms(trial.time) for trial in list(trials)}
+        starts = {str(trial.number): _ms(trial.time) for trial in list(record.trials)}
         for run in self._runs():
             # A copy of the folder that went its own way has other trials under the same numbers.
             if "trial" not in run.data.tags or starts.get(run.data.tags["trial"]) == run.info.start_time:
@@ -121,16 +104,9 @@ class Mirror:
 
     def _create(self, trial: Trial) -> _Sent:
         name = f"{trial.arm} seed {trial.seed}" if trial.arm else f"{trial.number} {trial.model}"
-        tags = {
-            "archlab.study": self.manifest.id,
-            "trial": trial.number,
-            "model": trial.model,
-            "state": "running",
-        }
+        tags = {"archlab.study": self.manifest.id, "trial": str(trial.number), "model": trial.model}
         tags |= {key: value for key in ("arm", "tunes") if (value := getattr(trial, key))}
-        run = self.client.create_run(
-            self.experiment, _ms(trial.time), {k: str(v) for k, v in tags.items()}, name
-        )
+        run = self.client.create_run(self.experiment, _ms(trial.time), tags | {"state": "running"}, name)
         self.sent[trial.number] = _Sent(run.info.run_id, "running", epochs=-1)
         return self.sent[trial.number]
 
@@ -146,9 +122,7 @@ class Mirror:
         ]
         metrics += [Metric(key, value, _ms(trial.time), 0) for key, value in _sizes(trial).items()]
         if state == "complete":
-            metrics += [
-                Metric(key, value, _ms(trial.updated), epochs) for key, value in _finals(trial).items()
-            ]
+            metrics += [Metric(key, v, _ms(trial.updated), epochs) for key, v in _finals(trial).items()]
         params = {"seed": trial.seed, "trainer.recipe": self.manifest.resolved.training(trial.knobs).recipe}
         params |= {"trainer.epochs": trial.planned_epochs} | trial.knobs
         tags = {"state": state, "epochs": epochs, "failure": trial.result.get("error")}
@@ -175,9 +149,8 @@ class Mirror:
         tags = {"archlab.study": self.manifest.id, "archlab.digest": digest, "summary_of": row["arm"]}
         tags |= {"verdict": verdict, "model": row["model"], "metric": row["metric"]}
         run = self.client.create_run(self.experiment, tags=tags, run_name=f"{row['arm']} (summary)").info
-        self.client.log_batch(
-            run.run_id, [Metric(k, v, run.start_time, 0) for k, v in metrics.items()], synchronous=True
-        )
+        logged = [Metric(key, value, run.start_time, 0) for key, value in metrics.items()]
+        self.client.log_batch(run.run_id, logged, synchronous=True)
         self.client.set_terminated(run.run_id)
         self.summaries[row["arm"]] = self.client.get_run(run.run_id)
 

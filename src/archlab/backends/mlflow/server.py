@@ -37,24 +37,9 @@ def choose_port(asked: int | None) -> int:
 def running(runs: Path, port: int) -> Iterator[subprocess.Popen[bytes]]:
     """A server that is ready for requests, and is stopped with all its processes afterwards."""
     store.create_database(runs)
-    command = [
-        sys.executable,
-        "-m",
-        "mlflow",
-        "server",
-        "--host",
-        HOST,
-        "--port",
-        str(port),
-        "--workers",
-        "1",
-    ]
-    command += [
-        "--allowed-hosts",
-        f"localhost:{port},{HOST}:{port}",
-        "--backend-store-uri",
-        store.local_uri(runs),
-    ]
+    command = [sys.executable, "-m", "mlflow", "server", f"--host={HOST}", f"--port={port}", "--workers=1"]
+    command += [f"--allowed-hosts=localhost:{port},{HOST}:{port}"]
+    command += [f"--backend-store-uri={store.local_uri(runs)}"]
     with tempfile.TemporaryDirectory() as scratch, (Path(scratch) / "log").open("w+") as log:
         process = subprocess.Popen(command, cwd=scratch, env=os.environ | _LEAN, stdout=log, stderr=log)
         try:

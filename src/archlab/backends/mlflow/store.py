@@ -41,9 +41,7 @@ def empty_database() -> bytes:
     def migrate(scratch: Path) -> str:
         MlflowClient(local_uri(scratch)).search_experiments(max_results=1)
         with closing(sqlite3.connect(scratch / DATABASE)) as database:
-            database.execute(
-                "UPDATE experiments SET artifact_location = 'mlruns/0'"
-            )  # and not this process's folder
+            database.execute("UPDATE experiments SET artifact_location = 'mlruns/0'")  # not our folder
             return "\n".join(database.iterdump())
 
     with closing(sqlite3.connect(":memory:")) as database:

@@ -8,9 +8,7 @@ from urllib.parse import quote, urlencode
 from archlab.config import catalog
 from archlab.data.cache import stamp
 from archlab.files import write_atomically
-from archlab.studies.storage import manifest as manifests
-from archlab.studies.storage import record
-from archlab.studies.storage.manifest import Manifest
+from archlab.studies.storage import Manifest, manifest as manifests, record
 
 DATABASE = "mlflow.db"
 KEY = "archlab"
@@ -29,10 +27,8 @@ def tags(manifest: Manifest, knobs: list[str]) -> dict[str, str]:
     curve = manifest.metric if manifest.split == "val" else "batch_error"
     curves |= {"metricKey": curve, "selectedMetricKeys": [curve]}
     view["searchFilter"] = own_runs(manifest)
-    return {
-        "mlflow.experimentKind": "custom_model_development",
-        f"mlflow.sharedViewState.{KEY}": json.dumps(view),
-    }
+    shared = {f"mlflow.sharedViewState.{KEY}": json.dumps(view)}
+    return shared | {"mlflow.experimentKind": "custom_model_development"}
 
 
 def own_runs(manifest: Manifest) -> str:
@@ -72,12 +68,7 @@ def is_current(folder: Path) -> bool:
 
 
 def stamp_of(folder: Path) -> str:
-    files = [
-        folder / manifests.FILE,
-        folder / record.FILE,
-        folder.resolve().parent / DATABASE,
-        Path(__file__),
-    ]
+    files = folder / manifests.FILE, folder / record.FILE, folder / ".." / DATABASE, Path(__file__)
     return stamp(file.resolve() for file in files)
 
 
@@ -89,8 +80,7 @@ def links(folder: Path, server: str) -> dict[str, str]:
     """To the study's charts, and to the page that compares its front or its arms."""
     if not (ids := _remembered(folder)):
         return {}
-    query = urlencode(
-        {"runs": json.dumps(ids["compared"]), "experiments": json.dumps([ids["experiment"]])}, quote_via=quote
-    )
+    lists = {"runs": json.dumps(ids["compared"]), "experiments": json.dumps([ids["experiment"]])}
+    query = urlencode(lists, quote_via=quote)
     compare = {"compare": f"{server}/#/compare-runs?{query}"} if len(ids["compared"]) > 1 else {}
     return {"charts": charts(server, ids["experiment"])} | compare

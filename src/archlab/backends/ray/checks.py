@@ -55,11 +55,8 @@ class Checks:
             self.note(f"{mismatch}, so a seed may give other numbers there")
 
     def refuse_gpu(self, node: str, complaint: str) -> NoReturn:
-        raise InputError(
-            f"on {node}, {complaint} Install a PyTorch that can, or set this to 0 to train on CPUs",
-            "resources",
-            "gpus_per_trial",
-        )
+        fix = "Install a PyTorch that can, or set this to 0 to train on CPUs"
+        raise InputError(f"on {node}, {complaint} {fix}", "resources", "gpus_per_trial")
 
     def emulates(self, node: str, device: str, precision: str) -> None:
         self.note(emulation(node, device, precision))

@@ -29,9 +29,7 @@ def connected(address: str | None) -> Iterator[bool]:
         stack.enter_context(_quiet())
         if ray.is_initialized():
             if address:
-                raise InputError(
-                    "this process is already connected to Ray; call ray.shutdown(), or give no address"
-                )
+                raise InputError("this process is connected to Ray; call ray.shutdown(), or give no address")
             yield False
             return
         scratch = None if address else stack.enter_context(_private())

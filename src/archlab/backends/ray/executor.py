@@ -22,9 +22,9 @@ from archlab.backends.ray.connection import connected, environment
 from archlab.backends.ray.worker import Worker
 from archlab.data import Dataset
 from archlab.errors import under
-from archlab.studies.definition.study import Study
+from archlab.studies.definition import Study
 from archlab.studies.execution import packing, resources
-from archlab.studies.execution.job import Report
+from archlab.studies.execution.job import Report, Storage
 from archlab.studies.execution.runner import Runner
 from archlab.trainers.devices import Device
 
@@ -88,14 +88,9 @@ def _served(runner: Runner, dataset: Dataset) -> dict[str, Any]:
             file.seek(offset)
             return file.read(size)
 
-    return {
-        "job": runner.running.get,
-        "dataset": lambda: (dataset, {name: path.stat().st_size for name, path in files.items()}),
-        "data_chunk": data_chunk,
-        "load_checkpoint": runner.artifacts.load_checkpoint,
-        "save_checkpoint": runner.artifacts.save_checkpoint,
-        "save_weights": runner.artifacts.save_weights,
-    }
+    stored = {name: getattr(runner.artifacts, name) for name in vars(Storage) if not name.startswith("_")}
+    sizes = {name: path.stat().st_size for name, path in files.items()}
+    return stored | {"job": runner.running.get, "dataset": lambda: (dataset, sizes), "data_chunk": data_chunk}
 
 
 class _Session:

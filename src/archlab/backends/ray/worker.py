@@ -45,9 +45,7 @@ class Worker(tune.Trainable):
             raise
         except Exception as error:
             report = _failure(error)
-        return {
-            "report": json.dumps(vars(report))
-        }  # text, which Tune neither flattens nor keeps statistics of
+        return {"report": json.dumps(vars(report))}  # text, which Tune neither flattens nor averages
 
     def _run(self, trial: int, gpus: float) -> Iterator[Report]:
         if job := self.driver.job(trial):
@@ -92,7 +90,6 @@ def _failure(error: Exception) -> Report:
     """A report of the error. One that spoils the process is raised, since Tune then reuses no worker."""
     report = Report.of_failure(error)
     if faults.spoils_the_process(error):
-        raise (MemoryError if report.state == "out_of_memory" else RuntimeError)(
-            report.result["error"]
-        ) from None
+        kind = MemoryError if report.state == "out_of_memory" else RuntimeError
+        raise kind(report.result["error"]) from None
     return report

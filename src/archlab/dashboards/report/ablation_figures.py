@@ -9,13 +9,8 @@ from archlab.dashboards.report import style
 from archlab.dashboards.tables.ablation_view import SPLITS
 from archlab.studies.results import Results
 
-_VERDICTS = {
-    "better": style.COLOURS[0],
-    "worse": style.COLOURS[1],
-    "equivalent": style.COLOURS[2],
-    "inconclusive": "#555555",
-    "no verdict": "#bbbbbb",
-}
+_VERDICTS = dict(zip(("better", "worse", "equivalent"), style.COLOURS, strict=False))
+_VERDICTS |= {"inconclusive": "#555555", "no verdict": "#bbbbbb"}
 # For print in grey. With the eight colours, these tell forty arms apart.
 _DASHES = [[1, 0], [6, 3], [2, 2], [6, 2, 2, 2], [10, 2]]
 
@@ -30,26 +25,17 @@ def forest(results: Results) -> Any:
         verdict=arms["verdict"].fillna("no verdict"),
         lost=[f"{n} diverged" if n else "" for n in arms["diverged"]],
     )
-    y = alt.Y(
-        "arm:N",
-        title=None,
-        scale=alt.Scale(domain=list(arms["arm"])),
-        axis=alt.Axis(grid=True),
-    )
+    y = alt.Y("arm:N", title=None, scale=alt.Scale(domain=list(arms["arm"])), axis=alt.Axis(grid=True))
     title = f"Change in {SPLITS[results.manifest.split]} error (points)"
     margin = results.design.margin or 0
-    reach = pd.concat([seeds["delta"], arms["ci_low"], arms["ci_high"], pd.Series([-margin, margin])]).agg(
-        ["min", "max"]
-    )
+    shown = pd.concat([seeds["delta"], arms["ci_low"], arms["ci_high"], pd.Series([-margin, margin])])
+    reach = shown.agg(["min", "max"])
     x = alt.X("delta:Q", title=title, scale=alt.Scale(domain=list(reach), padding=12, nice=False))
     given = [verdict for verdict in _VERDICTS if verdict in set(summary["verdict"].iloc[1:])]
     scale = alt.Scale(domain=given, range=[_VERDICTS[verdict] for verdict in given])
     numbers = [alt.Tooltip(f"{name}:Q", format="+.2f") for name in ("delta", "ci_low", "ci_high")]
-    compared = style.chart(summary.iloc[1:]).encode(
-        y=y,
-        color=alt.Color("verdict:N", scale=scale, title=None),
-        tooltip=["arm:N", "model:N", "verdict:N", *numbers],
-    )
+    colour, tips = alt.Color("verdict:N", scale=scale, title=None), ["arm:N", "model:N", "verdict:N"]
+    compared = style.chart(summary.iloc[1:]).encode(y=y, color=colour, tooltip=[*tips, *numbers])
     layers = [
         style.chart(pd.DataFrame({"delta": [0]})).mark_rule(color="#444").encode(x=x),
         compared.mark_rule(strokeWidth=2.5).encode(x=alt.X("ci_low:Q", title=title), x2="ci_high:Q"),
@@ -70,25 +56,15 @@ def forest(results: Results) -> Any:
 def mean_curves(results: Results, metric: str) -> Any:
     """Each arm's mean over its finished seeds, in a band from the lowest seed to the highest."""
     rows = _by_arm(results, results.curves, "epoch", metric)
-    return _bands(
-        results,
-        rows,
-        style.epochs(rows["epoch"].max()),
-        style.TITLES[metric],
-        style.error_scale(rows["min"].min(), rows["max"].max()),
-    )
+    scale = style.error_scale(rows["min"].min(), rows["max"].max())
+    return _bands(results, rows, style.epochs(rows["epoch"].max()), style.TITLES[metric], scale)
 
 
 def by_layer(results: Results, measure: str, title: str) -> Any:
     values = results.layers[(results.layers["measure"] == measure) & (results.layers["value"] > 0)]
     x = alt.X("layer:Q", title="Layer, from the input", axis=alt.Axis(tickMinStep=1, format="d"))
-    return _bands(
-        results,
-        _by_arm(results, values, "layer", "value"),
-        x,
-        title,
-        alt.Scale(type="log", nice=False, padding=8),
-    )
+    rows = _by_arm(results, values, "layer", "value")
+    return _bands(results, rows, x, title, alt.Scale(type="log", nice=False, padding=8))
 
 
 def _runs(results: Results) -> pd.DataFrame:
@@ -112,18 +88,8 @@ def _bands(results: Results, rows: pd.DataFrame, x: alt.X, title: str, y_scale: 
     colour = style.colour(
         "arm", arms, columns=2, symbolType="stroke", symbolFillColor="transparent", symbolSize=300
     )
-    return alt.layer(
-        base.mark_area(opacity=0.15).encode(
-            y=alt.Y("min:Q", title=title, scale=y_scale),
-            y2="max:Q",
-            color=colour,
-        ),
-        base.mark_line(strokeWidth=1.8).encode(
-            y=alt.Y("mean:Q", title=title),
-            color=colour,
-            strokeDash=alt.StrokeDash(
-                "arm:N", scale=alt.Scale(domain=arms, range=_DASHES), legend=colour["legend"]
-            ),
-            tooltip=["arm:N", alt.Tooltip("mean:Q", format=".3~f")],
-        ),
-    )
+    low = alt.Y("min:Q", title=title, scale=y_scale)
+    dashes = alt.StrokeDash("arm:N", scale=alt.Scale(domain=arms, range=_DASHES), legend=colour["legend"])
+    line = {"y": alt.Y("mean:Q", title=title), "tooltip": ["arm:N", alt.Tooltip("mean:Q", format=".3~f")]}
+    band = base.mark_area(opacity=0.15).encode(y=low, y2="max:Q", color=colour)
+    return alt.layer(band, base.mark_line(strokeWidth=1.8).encode(color=colour, strokeDash=dashes, **line))

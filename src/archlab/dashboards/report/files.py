@@ -27,10 +27,7 @@ def write(results: Results) -> None:
     else:
         sections = [*search_sections.shared_front([results]), *search_sections.details(results)]
     sections += ablation_sections.curves_and_diagnostics(results)
-    lead = [
-        results.resolved.description,
-        f"{search_view.setup(results)} {search_view.progress(results)}",
-    ]
+    lead = [results.resolved.description, f"{search_view.setup(results)} {search_view.progress(results)}"]
     write_atomically(results.report, page.html(results.manifest.name, lead, sections, [_provenance(results)]))
     _write_figures(sections, folder / "figures")
 
@@ -43,9 +40,8 @@ def compare(studies: list[Results], file: Path) -> Path:
         for study in studies:
             renamed = study.resolved.model_copy(update={"name": str(study.folder)})
             study.manifest = study.manifest.model_copy(update={"resolved": renamed})
-    write_atomically(
-        file, page.html("Comparison", [], list(_compared(studies)), list(map(_provenance, studies)))
-    )
+    sections = list(_compared(studies))
+    write_atomically(file, page.html("Comparison", [], sections, list(map(_provenance, studies))))
     return file
 
 
@@ -54,14 +50,9 @@ def _compared(studies: list[Results]) -> Iterator[Section]:
     for study in studies:
         groups[study.folder if study.manifest.arms else study.manifest.data.fingerprint].append(study)
     if len(groups) > 1:
-        yield Section(
-            "", lead="Only searches on the same images and split share a front, so these stand apart."
-        )
+        yield Section("", lead="Only searches on the same images and split share a front; these stand apart.")
     for number, group in enumerate(groups.values()):
-        lines = [
-            f"{study.manifest.name}: {search_view.setup(study)} {search_view.progress(study)}"
-            for study in group
-        ]
+        lines = [f"{s.manifest.name}: {search_view.setup(s)} {search_view.progress(s)}" for s in group]
         if any(study.resolved.trainer != group[0].resolved.trainer for study in group):
             lines.append("Their training differs, so this front compares recipes as well as networks.")
         yield Section(" and ".join(study.manifest.name for study in group), lines=lines, major=True)
@@ -96,9 +87,8 @@ def _provenance(results: Results) -> dict[str, Any]:
     remote = uri.startswith(("http://", "https://"))
     yaml, settings = YAML(typ="safe", pure=True), io.StringIO()
     yaml.representer.sort_base_mapping_type_on_output = False
-    stored = results.resolved.model_dump(
-        mode="json", exclude={"recipes", "search" if results.manifest.arms else ""}
-    )
+    unused = {"recipes", "search"} if results.manifest.arms else {"recipes"}
+    stored = results.resolved.model_dump(mode="json", exclude=unused)
     yaml.dump({key: value for key, value in stored.items() if value}, settings)
     return {
         "manifest": results.manifest,

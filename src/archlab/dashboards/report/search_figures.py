@@ -20,21 +20,15 @@ _CROSS = "M-1,-1L1,1M-1,1L1,-1"
 def trade_off(points: pd.DataFrame, size: str, images: int, colour_by: str, x_title: str) -> Any:
     complete = points[points["state"] == "complete"]
     best, points = members(points, size).drop(columns="run"), points.drop(columns="run")
-    best = best.assign(
-        low=[max(0, e - standard_error(e, images)) for e in best["val_error"]],
-        high=[e + standard_error(e, images) for e in best["val_error"]],
-    )
+    noise = best["val_error"].map(lambda error: standard_error(error, images))
+    best = best.assign(low=(best["val_error"] - noise).clip(lower=0), high=best["val_error"] + noise)
     # A pruned trial's early error can be many times the rest, so those past the scale sit on its top edge.
     low, high = best["low"].min(), max(best["high"].max(), complete["val_error"].quantile(0.95))
     domain = [max(0, low - 0.08 * (high - low)), high + 0.15 * (high - low)]
     shown = points if size != "seconds" else complete
     sizes = shown.loc[shown[size] > 0, size]
     x = alt.X(f"{size}:Q", title=x_title, **style.log_axis(sizes.min(), sizes.max()))
-    y = alt.Y(
-        "val_error:Q",
-        title=style.TITLES["val_error"],
-        scale=alt.Scale(domain=domain, clamp=True, nice=False, zero=False),
-    )
+    y = _error(alt.Scale(domain=domain, clamp=True, nice=False, zero=False))
     kinds = alt.Scale(domain=["complete", "pruned"], range=["circle", _CROSS])
     legend = alt.Legend(
         title=None, symbolStrokeColor="#555", symbolStrokeWidth=1.5, symbolFillColor="#555", symbolOpacity=1
@@ -72,11 +66,8 @@ def trade_off(points: pd.DataFrame, size: str, images: int, colour_by: str, x_ti
 
 def _spaced(best: pd.DataFrame, size: str, span: float) -> pd.DataFrame:
     """The members that have room for a label."""
-    kept, gap, drop = (
-        [len(best) - 1],
-        span ** (1 / MOST_LABELS),
-        (best["val_error"].max() - best["val_error"].min()) / MOST_LABELS,
-    )
+    kept, gap, errors = [len(best) - 1], span ** (1 / MOST_LABELS), best["val_error"]
+    drop = (errors.max() - errors.min()) / MOST_LABELS
     for index in range(len(best) - 2, -1, -1):
         row, last = best.iloc[index], best.iloc[kept[-1]]
         if row[size] * gap <= last[size] or row["val_error"] - last["val_error"] >= drop:
@@ -87,39 +78,22 @@ def _spaced(best: pd.DataFrame, size: str, span: float) -> pd.DataFrame:
 def _tooltip(points: pd.DataFrame, colour_by: str) -> list[Any]:
     formats = {"params": ",", "macs": ",", "latency": ".3~f", "val_error": ".2f", "seconds": ".0f"}
     numbers = [alt.Tooltip(f"{name}:Q", format=text) for name, text in formats.items() if name in points]
-    return [
-        *(["study:N"] if colour_by == "study" else []),
-        "trial:N",
-        "model:N",
-        "knobs:N",
-        "state:N",
-        "epochs:Q",
-        *numbers,
-    ]
+    words = ["study:N"] * (colour_by == "study") + ["trial:N", "model:N", "knobs:N", "state:N", "epochs:Q"]
+    return [*words, *numbers]
 
 
 def curves(results: Results, points: pd.DataFrame) -> Any:
     """The front's curves and an even sample of the others, with a cross where one was pruned."""
     points = points.assign(front=points["trial"].isin(results.front["trial"]))
     others, best = points[~points["front"]], points[points["front"]].sort_values("val_error")
-    shown = pd.concat(
-        [others.iloc[:: 1 + len(others) // MOST_CURVES], best.iloc[:: 1 + len(best) // MOST_LABELS]]
-    )
-    rows = results.curves[["trial", "epoch", "val_error"]].merge(
-        shown[["trial", "model", "family", "front", "state", "epochs"]]
-    )
+    shown = pd.concat([others[:: 1 + len(others) // MOST_CURVES], best[:: 1 + len(best) // MOST_LABELS]])
+    facts = shown[["trial", "model", "family", "front", "state", "epochs"]]
+    rows = results.curves[["trial", "epoch", "val_error"]].merge(facts)
     rows = rows[(rows["epoch"] % (1 + rows["epoch"].max() // 60) == 0) | (rows["epoch"] == rows["epochs"])]
-    base = style.chart(rows).encode(
-        x=style.epochs(rows["epoch"].max()),
-        y=alt.Y(
-            "val_error:Q",
-            title=style.TITLES["val_error"],
-            scale=style.error_scale(*rows["val_error"].agg(["min", "max"])),
-        ),
-        color=style.colour("family", sorted(points["family"].unique())),
-        detail="trial:N",
-        tooltip=["trial:N", "model:N", "state:N", "epoch:Q", alt.Tooltip("val_error:Q", format=".2f")],
-    )
+    y = _error(style.error_scale(*rows["val_error"].agg(["min", "max"])))
+    tips: Any = ["trial:N", "model:N", "state:N", "epoch:Q", alt.Tooltip("val_error:Q", format=".2f")]
+    x = style.epochs(rows["epoch"].max())
+    base = style.chart(rows).encode(x=x, y=y, color=_families(points), detail="trial:N", tooltip=tips)
     stopped = (alt.datum.state == "pruned") & (alt.datum.epoch == alt.datum.epochs)
     return alt.layer(
         base.transform_filter(~alt.datum.front).mark_line(strokeWidth=1, opacity=0.3),
@@ -146,29 +120,18 @@ def growth(results: Results, size: str) -> Any:
         for case, each in costs.items()
     )
     axis = style.log_axis(*rows["spent"].agg(["min", "max"])) if len(ended) > 100 else {}
-    return (
-        style.chart(rows)
-        .mark_line(interpolate="step-after")
-        .encode(
-            x=alt.X("spent:Q", title=f"Training, summed over trials ({unit})", **axis),
-            y=alt.Y("share:Q", title="Hypervolume (% of the final)"),
-            color=style.colour("case", list(costs), symbolType="stroke"),
-        )
-    )
+    x = alt.X("spent:Q", title=f"Training, summed over trials ({unit})", **axis)
+    y = alt.Y("share:Q", title="Hypervolume (% of the final)")
+    colour = style.colour("case", list(costs), symbolType="stroke")
+    return style.chart(rows).mark_line(interpolate="step-after").encode(x=x, y=y, color=colour)
 
 
 def knob_effects(effects: pd.DataFrame) -> Any:
-    rows = effects.assign(
-        label=effects["family"] + ": " + effects["knob"] + " = " + effects["level"].astype(str)
-    )
+    rows = effects.assign(label=[f"{r.family}: {r.knob} = {r.level}" for r in effects.itertuples()])
     y = alt.Y("label:N", title=None, sort=list(rows["label"]), axis=alt.Axis(grid=True))
     x = alt.X("effect:Q", title="Error at equal size, less the mean (points)", scale=alt.Scale(padding=8))
     numbers = [alt.Tooltip(f"{name}:Q", format="+.2f") for name in ("effect", "low", "high")]
-    base = style.chart(rows).encode(
-        y=y,
-        color=style.colour("family", sorted(rows["family"].unique())),
-        tooltip=["label:N", "runs:Q", *numbers],
-    )
+    base = style.chart(rows).encode(y=y, color=_families(rows), tooltip=["label:N", "runs:Q", *numbers])
     return alt.layer(
         style.chart(pd.DataFrame({"effect": [0]})).mark_rule(color="#444").encode(x=x),
         base.mark_rule(strokeWidth=2).encode(x=alt.X("low:Q", title=x["title"]), x2="high:Q"),
@@ -177,31 +140,22 @@ def knob_effects(effects: pd.DataFrame) -> Any:
 
 
 def depth_by_width(runs: pd.DataFrame, depth: str, width: str) -> Any:
-    cells = pd.DataFrame(
-        {"depth": levels(runs[depth], 8), "width": levels(runs[width], 7), "error": runs["val_error"]}
-    )
+    cells = pd.DataFrame({"depth": levels(runs[depth], 8), "width": levels(runs[width], 7)})
     order = {axis: list(cells[axis].cat.categories) for axis in ("depth", "width")}
-    rows = (
-        cells.groupby(["depth", "width"], observed=True)["error"].agg(best="min", runs="size").reset_index()
-    )
+    errors = runs["val_error"].groupby([cells["depth"], cells["width"]], observed=True)
+    rows = errors.agg(best="min", runs="size").reset_index()
     rows = rows.astype({"depth": str, "width": str})
+    axis = alt.Axis(labelAngle=0, labelExpr="split(datum.label, ' to ')")
     base = style.chart(rows).encode(
-        x=alt.X(
-            "width:O",
-            title=width,
-            sort=order["width"],
-            axis=alt.Axis(labelAngle=0, labelExpr="split(datum.label, ' to ')"),
-        ),
+        x=alt.X("width:O", title=width, sort=order["width"], axis=axis),
         y=alt.Y("depth:O", title=depth, sort=order["depth"][::-1]),
         tooltip=["depth:O", "width:O", "runs:Q", alt.Tooltip("best:Q", format=".2f")],
     )
     middle = (rows["best"].min() + rows["best"].max()) / 2
     shade = alt.Color("best:Q", scale=alt.Scale(scheme="cividis", reverse=True), legend=None)
     ink = alt.condition(alt.datum.best > float(middle), alt.value("white"), alt.value("black"))
-    layers = (
-        base.mark_rect(stroke="white").encode(color=shade),
-        base.mark_text().encode(text=alt.Text("best:Q", format=".1f"), color=ink),
-    )
+    numbers = base.mark_text().encode(text=alt.Text("best:Q", format=".1f"), color=ink)
+    layers = base.mark_rect(stroke="white").encode(color=shade), numbers
     return alt.layer(*layers).properties(height=34 * len(order["depth"]) + 1)
 
 
@@ -209,17 +163,18 @@ def distributions(points: pd.DataFrame) -> Any:
     """For each family, the share of its trials that finished at or below each error."""
     ordered = points[points["state"] == "complete"].sort_values("val_error")
     ranks = ordered.groupby("family").cumcount() + 1
-    rows = ordered[["family", "val_error"]].assign(
-        share=100 * ranks / ordered["family"].map(points["family"].value_counts())
-    )
+    totals = ordered["family"].map(points["family"].value_counts())
+    rows = ordered[["family", "val_error"]].assign(share=100 * ranks / totals)
     rows = pd.concat([rows.groupby("family").head(1).assign(share=0), rows])
-    return (
-        style.chart(rows.assign(step=range(len(rows))))
-        .mark_line(interpolate="step-after")
-        .encode(
-            x=alt.X("val_error:Q", title=style.TITLES["val_error"], scale=alt.Scale(zero=False)),
-            y=alt.Y("share:Q", title="Trials at or below it (% of the family's)"),
-            color=style.colour("family", sorted(points["family"].unique()), symbolType="stroke"),
-            order="step:Q",
-        )
-    )
+    x = alt.X("val_error:Q", title=style.TITLES["val_error"], scale=alt.Scale(zero=False))
+    y = alt.Y("share:Q", title="Trials at or below it (% of the family's)")
+    lines = style.chart(rows.assign(step=range(len(rows)))).mark_line(interpolate="step-after")
+    return lines.encode(x=x, y=y, color=_families(points, symbolType="stroke"), order="step:Q")
+
+
+def _error(scale: alt.Scale) -> alt.Y:
+    return alt.Y("val_error:Q", title=style.TITLES["val_error"], scale=scale)
+
+
+def _families(rows: pd.DataFrame, **legend: Any) -> alt.Color:
+    return style.colour("family", sorted(rows["family"].unique()), **legend)

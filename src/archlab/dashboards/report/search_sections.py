@@ -5,8 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from archlab.analysis.knobs import knob_effects
-from archlab.dashboards.report import search_figures as figures
-from archlab.dashboards.report import style
+from archlab.dashboards.report import search_figures as figures, style
 from archlab.dashboards.report.page import Figure, Section
 from archlab.dashboards.tables import class_view, search_view
 from archlab.dashboards.tables.formats import SIZES, p_value
@@ -36,25 +35,16 @@ def shared_front(studies: list[Results], name: str = "front") -> Iterator[Sectio
     objective = objectives.pop() if len(objectives) == 1 and objectives <= {*titles, None} else "params"
     front, size = search_view.members(points, objective), objective or "params"
     axes = [a for a in dict.fromkeys([size, *SIZES]) if a in titles and len(search_view.members(points, a))]
-    views = {
-        SIZES[axis].name: figures.trade_off(
-            points, axis, images, "study" if several else "family", titles[axis]
-        )
-        for axis in axes
-    }
+    by = "study" if several else "family"
+    views = {SIZES[axis].name: figures.trade_off(points, axis, images, by, titles[axis]) for axis in axes}
     caption = (
         "The staircase is the front on this axis, labelled by trial, in a band of one standard error from the "
         "validation set. A cross is a pruned trial at its error when stopped. Higher errors sit on the top edge."
     )
     by_error = any(_pruned_by_error(study) for study in studies)
-    caveats = [
-        "Trials were pruned on error alone, so small models that are nearly as good may be missing."
-    ] * by_error
-    yield Section(
-        "",
-        cards=list(search_view.answers(front, size, several)),
-        lines=[search_view.noise(front, studies[0]), *caveats],
-    )
+    caveat = "Trials were pruned on error alone, so small models that are nearly as good may be missing."
+    lines = [search_view.noise(front, studies[0])] + [caveat] * by_error
+    yield Section("", cards=list(search_view.answers(front, size, several)), lines=lines)
     yield Section("Error against size", figures=[Figure.of(name, caption, views)])
     yield Section("The Pareto front", table=search_view.front_table(front, several))
 
@@ -81,18 +71,12 @@ def details(results: Results) -> Iterator[Section]:
     bias = _bias(results)
     yield _knobs(results, runs, size, bias)
     if maps := dict(_maps(runs)):
-        caption = (
-            "The lowest validation error (%) in each cell, whatever the other knobs; size is not held equal."
-        )
+        caption = "Each cell's lowest validation error (%), whatever the other knobs; size is not held equal."
         yield Section("Depth by width", figures=[Figure.of("depth-width", caption, maps)])
     caption = "A pruned trial counts as not reaching any error, so a line may end below 100%. Size is not held equal."
     chart = Figure.of("distributions", caption, figures.distributions(points))
-    few = [family for family, n in points["family"].value_counts().items() if n < ENOUGH_RUNS]
-    warnings = (
-        [f"Fewer than {ENOUGH_RUNS} trials, so a rough guide only: {', '.join(map(str, few))}."]
-        if few
-        else []
-    )
+    few = [str(family) for family, n in points["family"].value_counts().items() if n < ENOUGH_RUNS]
+    warnings = [f"Fewer than {ENOUGH_RUNS} trials, so a rough guide only: {', '.join(few)}."] if few else []
     yield Section("Errors by family", figures=[chart], lines=[*warnings, *bias])
 
 
@@ -119,26 +103,18 @@ def _bias(results: Results) -> list[str]:
     causes += ["pruning removed the weaker ones"] * _any_pruned(results)
     if not causes:
         return []
-    return [
-        f"These trials are no fair sample of the space: {', and '.join(causes)}. Test a lead with an ablation."
-    ]
+    why = ", and ".join(causes)
+    return [f"These trials are no fair sample of the space: {why}. Test a lead with an ablation."]
 
 
 def _knobs(results: Results, runs: pd.DataFrame, size: str, bias: list[str]) -> Section:
     title = "What each knob does at equal size"
-    effects = knob_effects(
-        runs, [f"knob.{knob}" if f"knob.{knob}" in runs else knob for knob in results.knobs], size
-    )
+    effects = knob_effects(runs, [f"knob.{k}" if f"knob.{k}" in runs else k for k in results.knobs], size)
     if effects.empty:
         return Section(title, lead="There are too few fully trained trials of any one family to say.")
-    effects = effects.sort_values(
-        ["importance", "family", "knob"], ascending=[False, True, True], kind="stable"
-    )
-    knobs = (
-        effects.groupby(["family", "knob"], sort=False)
-        .agg(runs=("runs", "sum"), importance=("importance", "first"), p=("p", "first"))
-        .reset_index()
-    )
+    effects = effects.sort_values(["importance", "family", "knob"], ascending=[False, True, True])
+    by_knob = effects.groupby(["family", "knob"], sort=False)
+    knobs = by_knob.agg({"runs": "sum", "importance": "first", "p": "first"}).reset_index()
     columns = {
         "Family": list(knobs["family"]),
         "Knob": list(knobs["knob"]),

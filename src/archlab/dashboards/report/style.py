@@ -2,6 +2,7 @@
 
 import json
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from typing import Any
 
@@ -42,18 +43,13 @@ def chart(frame: pd.DataFrame) -> alt.Chart:
 
 def colour(field: str, domain: Sequence[str], columns: int = 4, **legend: Any) -> alt.Color:
     scale = alt.Scale(domain=list(domain), range=COLOURS)
-    return alt.Color(
-        f"{field}:N", scale=scale, legend=alt.Legend(title=None, symbolOpacity=1, columns=columns, **legend)
-    )
+    key = alt.Legend(title=None, symbolOpacity=1, columns=columns, **legend)
+    return alt.Color(f"{field}:N", scale=scale, legend=key)
 
 
 def epochs(last: int) -> alt.X:
-    return alt.X(
-        "epoch:Q",
-        title="Epoch",
-        scale=alt.Scale(domain=[1, max(2, last)], nice=False),
-        axis=alt.Axis(tickMinStep=1, format="d"),
-    )
+    scale = alt.Scale(domain=[1, max(2, last)], nice=False)
+    return alt.X("epoch:Q", title="Epoch", scale=scale, axis=alt.Axis(tickMinStep=1, format="d"))
 
 
 def error_scale(low: float, high: float) -> alt.Scale:
@@ -65,15 +61,7 @@ def log_axis(low: float, high: float) -> dict[str, Any]:
     """A log scale and axis with a little room at each end, and ticks at round numbers that don't crowd."""
     low, high = low / 1.3, high * 1.2
     decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
-    steps = (
-        (1,)
-        if high / low > 2000
-        else (1, 3)
-        if high / low > 60
-        else (1, 2, 5)
-        if high / low > 8
-        else range(1, 10)
-    )
+    steps = [range(1, 10), (1, 2, 5), (1, 3), (1,)][bisect_left([8, 60, 2000], high / low)]
     ticks = [tick for decade in decades for step in steps if low <= (tick := step * 10.0**decade) <= high]
     axis = alt.Axis(values=ticks, labelExpr="format(datum.value, datum.value < 1000 ? '.3~r' : '~s')")
     return {"scale": alt.Scale(type="log", domain=[low, high], nice=False), "axis": axis}

@@ -36,18 +36,13 @@ def arm_table(results: Results) -> Table:
     arms, spec = _arms(results), results.design
     rows = arms.to_dict("records")
     on_val = results.manifest.split == "val"
-    columns = {
-        "Arm": list(arms["label"]),
-        "Model": [_model(results, row) for row in rows],
-        "Convs": [str(n) for n in arms["convs"]],
-    }
+    columns = {"Arm": list(arms["label"]), "Model": [_model(results, row) for row in rows]}
+    columns["Convs"] = [str(n) for n in arms["convs"]]
     for size in ("params", "macs"):
         title = SIZES[size].heading
         if size in spec.match:
-            columns[title] = [
-                count(rows[0][size]),
-                *(f"{count(r[size])} ({r['mismatch']:+z.1f}%)" for r in rows[1:]),
-            ]
+            others = (f"{count(row[size])} ({row['mismatch']:+z.1f}%)" for row in rows[1:])
+            columns[title] = [count(rows[0][size]), *others]
         elif size == "params" or spec.match:
             columns[title] = [count(value) for value in arms[size]]
     if "lr" in arms:
@@ -64,12 +59,8 @@ def arm_table(results: Results) -> Table:
         if measure in arms:
             columns[title] = [_spread(row[measure], row[f"{measure}_sd"]) for row in rows]
     if "published" in arms:
-        columns["Published"] = [
-            value if isinstance(value, str) else fixed(value) for value in arms["published"]
-        ]
-    return Table(
-        columns, left=["Arm", "Model", "Verdict"], caption=" ".join([setup(results), *method(results)])
-    )
+        columns["Published"] = [each if isinstance(each, str) else fixed(each) for each in arms["published"]]
+    return Table(columns, ["Arm", "Model", "Verdict"], " ".join([setup(results), *method(results)]))
 
 
 def effect_table(results: Results) -> Table:
@@ -81,25 +72,18 @@ def effect_table(results: Results) -> Table:
         "Δ [95% CI]": [_difference(row) for row in effects.to_dict("records")],
         "p (Holm)": [p_value(value) for value in effects["p_adjusted"]],
     }
-    return Table(
-        columns,
-        left=["Term", "Kind"],
-        caption=" ".join([setup(results), EFFECTS, *_fairness(results), *_limits(results)]),
-    )
+    caption = " ".join([setup(results), EFFECTS, *_fairness(results), *_limits(results)])
+    return Table(columns, ["Term", "Kind"], caption)
 
 
 def method(results: Results) -> Iterator[str]:
     """What a reader must know to weigh the table. It travels with the table as its caption."""
     arms, spec, split = _arms(results), results.design, SPLITS[results.manifest.split]
+    margin = f"; equivalent means within a margin of ±{spec.margin or 0:g} by a Holm-adjusted TOST"
     yield (
         f"Errors are mean ± SD over n seeds, at the last epoch. Δ is the arm's {split} error less the baseline's, "
         "in points, with a per-comparison Welch 95% interval. Verdicts use Holm-adjusted p over "
-        f"{plural(len(arms) - 1, 'comparison')}"
-        + (
-            f"; equivalent means within a margin of ±{spec.margin:g} by a Holm-adjusted TOST."
-            if spec.margin
-            else "."
-        )
+        f"{plural(len(arms) - 1, 'comparison')}{margin * bool(spec.margin)}."
     )
     if ((arms["verdict"] == "inconclusive") & (arms["ci_low"] * arms["ci_high"] > 0)).any():
         yield "Intervals are not adjusted, so one can exclude 0 where the verdict is inconclusive."
@@ -173,10 +157,8 @@ def _changes_after_results(results: Results) -> Iterator[str]:
         old, new, seen = before.ablation or {}, after.ablation or {}, after.results_seen
         when = f"after {plural(seen, 'result')} had been seen"
         if seen and set(new["seeds"]) - set(old["seeds"]):
-            yield (
-                f"Seeds were added ({len(old['seeds'])} to {len(new['seeds'])}) {when}; "
-                "p-values don't allow for that second look."
-            )
+            counts = f"{len(old['seeds'])} to {len(new['seeds'])}"
+            yield f"Seeds were added ({counts}) {when}; p-values don't allow for that second look."
         if seen and (added := [arm for arm in new["arms"] if arm not in old["arms"]]):
             yield f"Added {when}: {', '.join(map(results.manifest.label, added))}."
         if seen and new["margin"] != old["margin"]:
@@ -191,9 +173,8 @@ def _arms(results: Results) -> pd.DataFrame:
 def _model(results: Results, row: dict[Any, Any]) -> str:
     """With the arm's changes to the training, unless its name says them."""
     arms = results.resolved.arms
-    changes = {
-        k: v for k, v in arms[row["arm"]].items() if v != arms[BASELINE].get(k) and k not in row["label"]
-    }
+    own, base = arms[row["arm"]], arms[BASELINE]
+    changes = {k: v for k, v in own.items() if v != base.get(k) and k not in row["label"]}
     return f"{row['model']} {trainer_words(changes)}".strip()
 
 

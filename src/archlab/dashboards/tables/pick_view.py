@@ -43,10 +43,8 @@ def grounds(pick: Pick) -> Iterator[str]:
     else:
         claim = f", and at most {test.upper:.2f}%"
         if pick.max_error is None:
-            claim = (
-                f" and the best's {test.error - test.difference:.2f}%: "
-                f"a difference of {test.difference:+.2f} points, and at most {test.upper:+.2f}"
-            )
+            claim = f" and the best's {test.error - test.difference:.2f}%: "
+            claim += f"a difference of {test.difference:+.2f} points, and at most {test.upper:+.2f}"
         yield (
             f"Verdict: {test.verdict}. Over {test.seeds} fresh seeds and {test.images:,} test images, "
             f"the pick's error is {test.error:.2f}%{claim} (95% confidence)."

@@ -69,9 +69,7 @@ def answering(front: pd.DataFrame, size: str) -> dict[int, list[str]]:
         "smallest within 1 point": smallest_within(sizes, errors, 1),
         "knee of the front": knee(sizes, errors),
     }
-    return {
-        at: [title for title in chosen if chosen[title] == at] for at in chosen.values() if at is not None
-    }
+    return {at: [t for t in chosen if chosen[t] == at] for at in chosen.values() if at is not None}
 
 
 def answers(front: pd.DataFrame, size: str, with_study: bool = False) -> Iterator[Card]:
@@ -81,9 +79,8 @@ def answers(front: pd.DataFrame, size: str, with_study: bool = False) -> Iterato
         share = "" if "best" in titles else f" (best: {text(front[size].iloc[-1])})"
         place = f"{row['study']}, trial" if with_study else "Trial"
         facts = [f"{fixed(row['val_error'])}% validation error", f"{text(row[size])} {unit}{share}"]
-        yield Card(
-            ", and ".join(titles).capitalize(), row["model"], "\n".join([*facts, f"{place} {row['trial']}"])
-        )
+        facts.append(f"{place} {row['trial']}")
+        yield Card(", and ".join(titles).capitalize(), row["model"], "\n".join(facts))
 
 
 def setup(results: Results) -> str:
@@ -102,11 +99,7 @@ def setup(results: Results) -> str:
 def _recipe(results: Results) -> str:
     """The baseline's, or what all of a search's trials share, with what differs from the named recipe or an arm."""
     resolved, trials = results.manifest.resolved, results.record.trials
-    shared = {
-        knob: value
-        for knob, value in (trials[0].knobs if trials else {}).items()
-        if knob not in results.knobs
-    }
+    shared = {k: v for trial in trials[:1] for k, v in trial.knobs.items() if k not in results.knobs}
     knobs = resolved.arms.get(BASELINE, shared)
     settings = vars(resolved.training(knobs))
     name = settings["recipe"]
@@ -123,17 +116,13 @@ def _recipe(results: Results) -> str:
 def progress(results: Results) -> str:
     counts = results.progress
     text = f"{counts.ended:,} of {plural(counts.planned or counts.states.total(), 'trial')} ended"
-    text += (
-        ": " * bool(counts.states)
-        + ", ".join(f"{n:,} {state}" for state, n in counts.states.most_common())
-        + "."
-    )
+    states = ", ".join(f"{n:,} {state}" for state, n in counts.states.most_common())
+    text += f": {states}." if states else "."
     if saved := results.seconds_saved:
         spent = sum(trial.seconds + trial.repeated_seconds for trial in results.record.trials)
         effect, share = "saved" if saved > 0 else "cost", abs(saved) / (saved + spent)
-        text += (
-            f" Training took {duration(spent)}; pruning {effect} about {duration(abs(saved))} ({share:.0%})."
-        )
+        took = f" Training took {duration(spent)}"
+        text += f"{took}; pruning {effect} about {duration(abs(saved))} ({share:.0%})."
     return text
 
 

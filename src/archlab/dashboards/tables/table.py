@@ -71,9 +71,7 @@ class Table:
 
     def tabular(self) -> str:
         numeric = [name not in self.left for name in self.columns]
-        rows = [
-            [_latex(cell, number) for cell, number in zip(row, numeric, strict=True)] for row in self.rows
-        ]
+        rows = [list(map(_latex, row, numeric)) for row in self.rows]
         lines = [
             rf"\begin{{tabular}}{{{''.join('r' if number else 'l' for number in numeric)}}}",
             r"\toprule",

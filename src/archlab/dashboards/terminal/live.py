@@ -11,7 +11,7 @@ from archlab.dashboards.tables.formats import budget, count, duration, fixed
 from archlab.dashboards.tables.table import Table
 from archlab.studies.execution.runner import Runner
 from archlab.studies.results import Progress, front_of
-from archlab.studies.storage.record import Trial
+from archlab.studies.storage import Trial
 
 MOST_ROWS = 8
 
@@ -95,9 +95,8 @@ class LiveView:
 
     def _done(self) -> float:
         size, jobs = self.runner.dataset.shape[1:], list(self.runner.running.values())
-        return self._progress().ended + sum(
-            j.recipe.work_done(size, self.record.trials[j.trial].epochs) for j in jobs
-        )
+        running = (job.recipe.work_done(size, self.record.trials[job.trial].epochs) for job in jobs)
+        return self._progress().ended + sum(running)
 
     def _time_left(self) -> str:
         """At the training speed so far, with as many trials at once as there have been."""

@@ -15,6 +15,5 @@ def register() -> None:
     warnings.filterwarnings("ignore", "IProgress not found")
     for path, printer in _PRINTERS.items():
         module, _, name = f"archlab.studies.{path}".rpartition(".")
-        shell.display_formatter.ipython_display_formatter.for_type_by_name(
-            module, name, getattr(printing, printer)
-        )
+        formatter = shell.display_formatter.ipython_display_formatter
+        formatter.for_type_by_name(module, name, getattr(printing, printer))

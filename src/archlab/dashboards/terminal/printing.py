@@ -53,11 +53,8 @@ def results(results: "Results") -> None:
     if results.manifest.arms:
         from archlab.dashboards.tables import ablation_view
 
-        show(
-            _fitted(ablation_view.arm_table(results)),
-            ablation_view.method(results),
-            ablation_view.power_notes(results),
-        )
+        show(_fitted(ablation_view.arm_table(results)), ablation_view.method(results))
+        show(ablation_view.power_notes(results))
         if results.effects is not None:
             show(ablation_view.effect_table(results), ablation_view.EFFECTS)
     elif len(results.front):
@@ -87,9 +84,7 @@ def pick(pick: "Pick") -> None:
 
 def export(folder: Path) -> None:
     files = sorted(folder.iterdir())
-    names = (
-        f"{file.name} ({count(file.stat().st_size)}B)" if file.is_file() else file.name for file in files
-    )
+    names = (f"{f.name} ({count(f.stat().st_size)}B)" if f.is_file() else f.name for f in files)
     show(f"In {folder}: {', '.join(names)}")
     next_step("Next", "predict", folder, "IMAGE...")
 
@@ -166,11 +161,8 @@ def audit(report: dict[str, Any]) -> None:
     for split, by_class in counts.items():
         columns[split] = [f"{n:,}" for n in (*(by_class[name] for name in classes), sum(by_class.values()))]
     shape = "x".join(map(str, report["shape"]))
-    show(
-        f"{report['source']}: {len(classes):,} classes, read as {shape}",
-        Table(columns, left=["Class"]),
-        report["notes"],
-    )
+    show(f"{report['source']}: {len(classes):,} classes, read as {shape}", Table(columns, left=["Class"]))
+    show(report["notes"])
     if report["copies"]:
         show(
             f"{plural(report['copies'], 'image')} with the same pixels as another; a split keeps copies together"

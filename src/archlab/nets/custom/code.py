@@ -18,20 +18,11 @@ from typing import Any
 
 import cloudpickle
 
-_LIBRARIES = [
-    Path(folder).resolve()
-    for folder in (sysconfig.get_path("stdlib"), *site.getsitepackages(), str(Path(__file__).parents[2]))
-]
+_FOLDERS = sysconfig.get_path("stdlib"), *site.getsitepackages(), str(Path(__file__).parents[2])
+_LIBRARIES = [Path(folder).resolve() for folder in _FOLDERS]
 _Cached = type(functools.cache(len))
-_UNREAD = {
-    "__doc__",
-    "__module__",
-    "__firstlineno__",
-    "__dict__",
-    "__weakref__",
-    "__slotnames__",
-    "_abc_impl",
-}
+_UNREAD = {"__doc__", "__module__", "__firstlineno__", "__dict__", "__weakref__", "__slotnames__"}
+_UNREAD |= {"_abc_impl"}
 
 
 @functools.cache
@@ -118,9 +109,7 @@ class Dependencies:
 
     def _read_definition(self, value: Any, root: bool) -> object:
         named = isinstance(value, ModuleType | FunctionType | type)
-        module = (
-            value if isinstance(value, ModuleType) else inspect.getmodule(value if named else type(value))
-        )
+        module = inspect.getmodule(value if named else type(value))
         own = _is_own(module)
         if not (own or root):
             return value.__name__ if named else re.sub(r" at 0x\w+", "", repr(value))

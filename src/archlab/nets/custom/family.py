@@ -182,8 +182,6 @@ def _told(error: BaseException) -> str:
     if isinstance(error, FamilyError):
         return error.message
     frames = traceback.extract_tb(error.__traceback__)
-    own = [
-        frame for frame in frames if not (frame.filename.startswith("<frozen") or is_library(frame.filename))
-    ]
+    own = [f for f in frames if not (f.filename.startswith("<frozen") or is_library(f.filename))]
     place = f" ({Path(own[-1].filename).name}, line {own[-1].lineno}: {own[-1].line})" if own else ""
     return f"{type(error).__name__}: {error}{place}"

@@ -69,11 +69,8 @@ class NASNet(Traced):
         form = _IMAGENET_FORMS.get((self.cells, self.filters))
         if form and form.items() <= vars(self).items():
             return title, {"cells", "filters", *form}
-        return title + f"-{self.layout}" * bool(form or self.layout != "cifar"), {
-            "cells",
-            "filters",
-            "layout",
-        }
+        told = {"cells", "filters", "layout"}
+        return title + f"-{self.layout}" * bool(form or self.layout != "cifar"), told
 
     @classmethod
     def read_name(cls, name: str) -> dict[str, Any] | None:

@@ -61,11 +61,6 @@ class ResNeXt(Layered):
         if match := re.fullmatch(r"(se-?)?resnext-?(\d+)[-_](\d+)x(\d+)d(-cifar)?", name):
             se, depth, groups, width, small = match.groups()
             layout = "imagenet" if int(depth) in _IMAGENET_BLOCKS and not small else "cifar"
-            return {
-                "se": bool(se),
-                "layout": layout,
-                "depth": depth,
-                "cardinality": groups,
-                "group_width": width,
-            }
+            grouping = {"cardinality": groups, "group_width": width}
+            return {"se": bool(se), "layout": layout, "depth": depth, **grouping}
         return None

@@ -43,11 +43,8 @@ def study() -> Schema:
     parts["AblationSpec"]["properties"]["baseline"] |= knobs
     known = parts["SearchSpec"]["properties"]["start_with"]
     known |= {"type": ["array", "string"], "items": {"anyOf": [_TEXT, knobs]}}
-    return (
-        {"$schema": GenerateJsonSchema.schema_dialect}
-        | schema
-        | {"title": "archlab study", "required": ["data"]}
-    )
+    schema |= {"title": "archlab study", "required": ["data"]}
+    return {"$schema": GenerateJsonSchema.schema_dialect} | schema
 
 
 def _knobs(recipe: Schema) -> Schema:

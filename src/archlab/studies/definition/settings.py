@@ -42,16 +42,14 @@ class Resolved(Spec):
     @property
     def trials(self) -> int:
         """The most that it will have."""
-        return (
-            len(self.arms) * self.ablation.runs_per_arm if self.ablation else self.search.limit or MOST_TRIALS
-        )
+        design = self.ablation
+        return len(self.arms) * design.runs_per_arm if design else self.search.limit or MOST_TRIALS
 
     def training(self, knobs: Knobs) -> NamedRecipe:
         """Of a trial with these knobs."""
         other = vars(self.other_trainers.get(knobs.get(RECIPE, ""), self.trainer))
-        return self.trainer.model_copy(
-            update=other | {"precision": self.trainer.precision} | trainer_knobs(knobs)
-        )
+        changes = other | {"precision": self.trainer.precision} | trainer_knobs(knobs)
+        return self.trainer.model_copy(update=changes)
 
 
 class Settings(Spec):

@@ -148,12 +148,7 @@ class StudySpec(Spec):
     @model_validator(mode="before")
     @classmethod
     def _keys_in_their_sections(cls, values: Any) -> Any:
-        sections: dict[str, type[Spec]] = {
-            "data": DataSpec,
-            "trainer": Recipe,
-            "search": SearchSpec,
-            "ablation": AblationSpec,
-        }
+        sections: Any = {"data": DataSpec, "trainer": Recipe, "search": SearchSpec, "ablation": AblationSpec}
         for key in values.keys() - cls.model_fields.keys() if isinstance(values, dict) else ():
             if homes := [f"{name}.{key}" for name, spec in sections.items() if key in spec.model_fields]:
                 raise InputError(f"unknown key {key!r}; did you mean {' or '.join(homes)}?", key)

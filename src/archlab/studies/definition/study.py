@@ -134,12 +134,8 @@ def _with_earlier_defaults(written: dict[str, Any], earlier: Settings | None) ->
 
 
 def _knob_sets(spec: StudySpec) -> Iterator[tuple[Where, Knobs]]:
-    sections = {
-        "space": spec.space,
-        "search": vars(spec.search),
-        "ablation": spec.ablation and vars(spec.ablation),
-    }
-    return knob_sets(sections)
+    sections = {"space": spec.space, "search": vars(spec.search)}
+    return knob_sets(sections | {"ablation": spec.ablation and vars(spec.ablation)})
 
 
 def _name_families(spec: StudySpec, base: Path) -> tuple[dict[str, type[nets.Network]], dict[str, str]]:

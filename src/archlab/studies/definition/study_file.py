@@ -108,17 +108,12 @@ def knob_sets(study: dict[str, Any]) -> Iterator[tuple[Where, Knobs]]:
         return parent[key] if isinstance(parent, dict) and isinstance(parent.get(key), kind) else kind()
 
     ablation = part(study, "ablation", dict)
-    found: list[tuple[Where, Any]] = [
-        (("space", n), entry) for n, entry in enumerate(part(study, "space", list))
-    ]
+    found: list[tuple[Where, Any]] = [(("space", n), e) for n, e in enumerate(part(study, "space", list))]
     known = part(part(study, "search", dict), "start_with", list)
     found += [(("search", "start_with", n), knobs) for n, knobs in enumerate(known)]
     found += [(("ablation", key), ablation.get(key)) for key in ("baseline", "vary")]
-    found += [
-        (("ablation", key, name), knobs)
-        for key in ("arms", "components")
-        for name, knobs in part(ablation, key, dict).items()
-    ]
+    for key in ("arms", "components"):
+        found += [(("ablation", key, name), knobs) for name, knobs in part(ablation, key, dict).items()]
     return ((where, knobs) for where, knobs in found if isinstance(knobs, dict))
 
 

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from archlab.errors import under
 from archlab.files import DISK_FULL
-from archlab.studies.definition.study import Study
+from archlab.studies.definition import Study
 from archlab.studies.execution import resources
 from archlab.studies.execution.job import Job, Report
 from archlab.studies.execution.runner import Runner

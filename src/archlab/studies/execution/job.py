@@ -103,15 +103,12 @@ class Job:
             "gradients": ("gradients", diagnostics.gradient_norms),
             "step_time": ("step_ms", diagnostics.step_milliseconds),
         }
-        result |= {
-            key: measure(training) for name, (key, measure) in measures.items() if name in self.diagnostics
-        }
+        result |= {key: of(training) for name, (key, of) in measures.items() if name in self.diagnostics}
         if not len(dataset.test):
             return True
         test = training.evaluate(dataset.test)
-        result |= _named("test", test.metrics) | (
-            {"mistakes": test.mistakes} if "mistakes" in self.diagnostics else {}
-        )
+        result |= _named("test", test.metrics)
+        result |= {"mistakes": test.mistakes} if "mistakes" in self.diagnostics else {}
         return all(map(math.isfinite, test.metrics.values()))
 
 

@@ -9,12 +9,11 @@ from typing import Any
 
 from archlab.data import Dataset
 from archlab.errors import StudyError
-from archlab.studies.definition.study import Study
+from archlab.studies.definition import Study
 from archlab.studies.execution.job import Job, Report
 from archlab.studies.schedules.base import Schedule
-from archlab.studies.storage.artifacts import ArtifactStore
+from archlab.studies.storage import ArtifactStore, Record, Trial
 from archlab.studies.storage.events import EpochEnded, Metrics, State
-from archlab.studies.storage.record import Record, Trial
 
 MAX_LOSSES = 4  # of a trial's worker with no epoch gained in between
 SAME_ERRORS = 3
@@ -95,9 +94,7 @@ class Runner:
             self._end(trial, "failed", error=f"out of memory at batch size {batch}: {error}")
         else:
             self.shares[number] = min(2 * self.share(number), max_share)
-            self._retry(
-                trial, f"ran out of memory, and starts again with {self.share(number)} times the share"
-            )
+            self._retry(trial, f"ran out of memory, and restarts with {self.share(number)} times the share")
 
     def on_lost(self, number: int, error: str, own_fault: bool) -> None:
         """The trial's worker died. Losing a whole node is never held against a trial."""

@@ -3,9 +3,9 @@
 from collections import deque
 
 from archlab.search_space.ablation import LR, Arm
-from archlab.studies.definition.study import Study
+from archlab.studies.definition import Study
 from archlab.studies.schedules.base import Schedule
-from archlab.studies.storage.record import Record, Trial
+from archlab.studies.storage import Record, Trial
 
 TUNING_SEED = 2**31  # outside the range of an ablation's own seeds
 

@@ -1,6 +1,6 @@
 """What decides which trials a study runs."""
 
-from archlab.studies.storage.record import Trial
+from archlab.studies.storage import Trial
 
 
 class Schedule:

@@ -12,10 +12,11 @@ from archlab.data import Dataset
 from archlab.errors import InputError, redact
 from archlab.files import write_atomically
 from archlab.nets import Dims
+from archlab.search_space.ablation import Arm
+from archlab.studies.definition import Study
 from archlab.studies.definition.resuming import WAY_OUT
 from archlab.studies.definition.settings import Settings
-from archlab.studies.definition.study import Study
-from archlab.studies.storage import migrations
+from archlab.studies.storage.migrations import FORMAT, upgraded
 
 FILE = "study.json"
 
@@ -60,6 +61,11 @@ class ArmFacts(Spec):
     mismatch: float | None
     levels: dict[str, str]  # in a factorial
 
+    @classmethod
+    def of(cls, arm: Arm) -> Self:
+        size = vars(arm.candidate.size)
+        return cls(model=arm.candidate.network.name, mismatch=arm.mismatch, levels=dict(arm.levels), **size)
+
 
 class Manifest(Settings):
     id: str  # tells this study's MLflow runs from those of another with the same name
@@ -79,15 +85,7 @@ class Manifest(Settings):
             base_from_folder=os.path.relpath(study.file.base, folder),
             resolved=study.resolved,
             data=DataFacts.of(dataset),
-            arms={
-                arm.name: ArmFacts(
-                    model=arm.candidate.network.name,
-                    mismatch=arm.mismatch,
-                    levels=dict(arm.levels),
-                    **vars(arm.candidate.size),
-                )
-                for arm in study.arms
-            },
+            arms={arm.name: ArmFacts.of(arm) for arm in study.arms},
             notes=[*dataset.notes, *study.notes],
             tracking_uri=uri and redact(uri),
         )
@@ -128,15 +126,13 @@ def read(folder: Path) -> Manifest:
         raise InputError(f"{folder} is not a study's folder{hint}")
     try:
         stored = json.loads((folder / FILE).read_bytes())
-        if (version := stored.pop("format")) <= migrations.FORMAT:
-            return Manifest.parse(migrations.upgraded(stored, version))
+        if (version := stored.pop("format")) <= FORMAT:
+            return Manifest.parse(upgraded(stored, version))
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{folder / FILE} is damaged ({error}); restore it from a copy") from None
-    raise InputError(
-        f"{folder} has format {version}, and this archlab reads up to {migrations.FORMAT}; upgrade archlab"
-    )
+    raise InputError(f"{folder} has format {version}, and this archlab reads up to {FORMAT}; upgrade archlab")
 
 
 def write(folder: Path, manifest: Manifest) -> None:
-    stored = {"format": migrations.FORMAT} | manifest.model_dump(mode="json")
+    stored = {"format": FORMAT} | manifest.model_dump(mode="json")
     write_atomically(folder / FILE, json.dumps(stored, indent=1) + "\n")

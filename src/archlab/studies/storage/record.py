@@ -67,9 +67,8 @@ class Trial(TrialAdded):
 
 
 def network_key(knobs: Mapping[str, Any]) -> str:
-    return " ".join(
-        [knobs["family"], *(f"{knob}={value}" for knob, value in sorted(model_knobs(knobs).items()))]
-    )
+    words = (f"{knob}={value}" for knob, value in sorted(model_knobs(knobs).items()))
+    return " ".join([knobs["family"], *words])
 
 
 class Record:
@@ -94,12 +93,8 @@ class Record:
                         self._length += len(line)
 
     def add(self, candidate: Candidate, seed: int, metric: str, **role: Any) -> Trial:
-        facts: dict[str, Any] = {
-            "model": candidate.network.name,
-            "knobs": candidate.knobs,
-            "entry": candidate.entry,
-        }
-        facts |= {"planned_epochs": candidate.recipe.epochs, **vars(candidate.size), **role}
+        facts = {"model": candidate.network.name, "knobs": candidate.knobs, "entry": candidate.entry, **role}
+        facts |= {"planned_epochs": candidate.recipe.epochs, **vars(candidate.size)}
         self.append(TrialAdded(number=len(self.trials), seed=seed, metric=f"val_{metric}", **facts))
         return self.trials[-1]
 

@@ -70,12 +70,9 @@ class Acquisition:
 
         The `foreseen` designs stand on the front at their forecasts, so that running trials aren't doubled.
         """
-        stairs = Staircase(
-            np.append(self.known_sizes, np.log([design.size for design in foreseen])),
-            np.append(self.known_errors, self.forecast.final(foreseen)[0]),
-            terms.worst,
-            terms.end,
-        )
+        sizes = np.append(self.known_sizes, np.log([design.size for design in foreseen]))
+        errors = np.append(self.known_errors, self.forecast.final(foreseen)[0])
+        stairs = Staircase(sizes, errors, terms.worst, terms.end)
         costs = np.array([(d.work * d.epochs) ** terms.thrift * (1 - self._kept(d)) for d in self.designs])
         rates = stairs.gain(self.sizes, self.mean, self.sd) / costs
         best = np.argsort(-rates)[:LOOKED_INTO]

@@ -29,11 +29,9 @@ class Design:
 
     def done_after(self, epochs: int) -> float:
         """The share of its work."""
-        return (
-            _work_done(self.candidate.recipe, self.candidate.dims.shape[1:], epochs)
-            if self.candidate
-            else epochs / self.epochs
-        )
+        if self.candidate is None:
+            return epochs / self.epochs
+        return _work_done(self.candidate.recipe, self.candidate.dims.shape[1:], epochs)
 
     @cached_property
     def rungs(self) -> dict[int, int]:

@@ -76,9 +76,8 @@ class CurveKernel(Kernel):
         explained, luck = _between_rungs(self.scores)
         distance = cdist(scaled := self._scaled(X), self._scaled(Y))
         decay = np.exp(-distance)
-        alike = (1 + distance * (1 + distance / 3)) * decay + self._linear(X) @ self._linear(
-            Y
-        ).T  # Matern 5/2
+        matern = (1 + distance * (1 + distance / 3)) * decay  # of order 5/2
+        alike = matern + self._linear(X) @ self._linear(Y).T
         covariance = spread(explained) * alike + spread(luck) * same_run + spread(_LEVELS)
         if not eval_gradient:
             return covariance

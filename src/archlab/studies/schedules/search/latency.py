@@ -8,7 +8,7 @@ from itertools import chain
 
 from archlab.errors import InputError
 from archlab.search_space.candidates import Candidate
-from archlab.studies.definition.study import Study
+from archlab.studies.definition import Study
 from archlab.studies.storage.events import LatenciesMeasured
 from archlab.studies.storage.record import Record, Trial, network_key
 
@@ -43,11 +43,8 @@ def timed_pool(study: Study, record: Record, note: Callable[[str], None]) -> lis
     pool = [(candidate, record.latencies[network_key(candidate.knobs)]) for candidate in drawn.values()]
     cap = study.spec.search.max_latency or math.inf
     if (fastest := min(milliseconds for _, milliseconds in pool)) > cap:
-        raise InputError(
-            f"none of the {len(pool):,} timed is within {cap:g} ms; the fastest takes {fastest:.3g}",
-            "search",
-            "max_latency",
-        )
+        message = f"none of the {len(pool):,} timed is within {cap:g} ms; the fastest takes {fastest:.3g}"
+        raise InputError(message, "search", "max_latency")
     for position, known in enumerate(study.known):
         if (milliseconds := record.latencies[network_key(known.knobs)]) > cap:
             message = f"{known.network.name} takes {milliseconds:.3g} ms, over max_latency"

@@ -71,9 +71,8 @@ class OptunaSampler:
             if f"{number}.{knob}" in params or self.spec.sampler == "nsga2"
         }
         self.study.enqueue_trial(params | {"entry": index})
-        trial = self.study.ask(
-            distributions | {"entry": CategoricalDistribution(range(len(self.space.entries)))}
-        )
+        distributions["entry"] = CategoricalDistribution(range(len(self.space.entries)))
+        trial = self.study.ask(distributions)
         if isinstance(self.study.sampler, optuna.samplers.NSGAIISampler):
             self.study.sampler.get_trial_generation(self.study, self.study.get_trials(False)[trial.number])
         self.open[design] = trial
@@ -99,9 +98,7 @@ class OptunaSampler:
         if index != candidate.entry:
             return math.inf
         domains, knobs = self.space.entries[index].domains, candidate.knobs
-        shared = [
-            knob for knob in domains if knob in wanted and knob in knobs and domains[knob].has(knobs[knob])
-        ]
+        shared = [k for k, domain in domains.items() if k in wanted and k in knobs and domain.has(knobs[k])]
         return sum(domains[knob].distance(wanted[knob], knobs[knob]) for knob in shared)
 
 

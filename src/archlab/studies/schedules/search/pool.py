@@ -36,9 +36,8 @@ class Pool:
         facts = {"convs": sizes["convs"]} | reuse(candidate.size.params, candidate.size.macs)
         facts |= {} if self.objective in ("params", "macs") else {"params": sizes["params"]}
         size, work = (sizes[self.objective] or 1) if self.objective else 1, epoch_work(candidate.size.macs)
-        return Design(
-            candidate.knobs | facts, size, work, candidate.recipe.epochs, candidate.entry or 0, candidate
-        )
+        group = candidate.entry or 0
+        return Design(candidate.knobs | facts, size, work, candidate.recipe.epochs, group, candidate)
 
     def first(self, whole: bool) -> list[Design]:
         if whole or self.whole:

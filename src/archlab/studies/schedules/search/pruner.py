@@ -26,9 +26,7 @@ class FrontPruner(optuna.pruners.BasePruner):
         if trial.last_step not in design.rungs or trial.last_step == design.epochs:
             return False
         runs, runners_up = sampler.runs(study), sampler.ranking[: LOOKED_INTO - 1]
-        waiting = [
-            other for other in runners_up if other not in runs or runs[other].state == TrialState.PRUNED
-        ]
+        waiting = [each for each in runners_up if each not in runs or runs[each].state == TrialState.PRUNED]
         # The less of the search is left to put a mistake right, the more whole curves a verdict needs.
         complete = having(runs, TrialState.COMPLETE)
         if len(complete) <= int(EVIDENCE * (sampler.trials_spent if waiting else 1)):

@@ -14,13 +14,7 @@ import optuna
 from optuna.distributions import BaseDistribution, IntDistribution
 from optuna.trial import FrozenTrial, TrialState
 
-from archlab.studies.schedules.search.acquisition import (
-    GOLDEN,
-    Acquisition,
-    Run,
-    Terms,
-    curves_of,
-)
+from archlab.studies.schedules.search.acquisition import GOLDEN, Acquisition, Run, Terms, curves_of
 from archlab.studies.schedules.search.designs import Design
 from archlab.studies.schedules.search.surrogate import Surrogate
 
@@ -29,9 +23,7 @@ KEYS: dict[str, BaseDistribution] = {KEY: IntDistribution(-1, 2**53)}
 NOTHING = -1  # the key that says that no trial is worth starting now
 
 OPENING = 0.1  # the first trial is among this share of the designs, from the smallest
-MARGIN = (
-    0.08  # hypervolume reaches this share of the range of sizes past the largest, which would else add none
-)
+MARGIN = 0.08  # of the range of sizes: hypervolume reaches this far past the largest, which else adds none
 RETUNE = 1.25  # the factor by which the trials grow before the kernel is tuned again
 RETUNE_WITHIN = 100  # trials
 HOPEFUL = 0.25  # a stopped trial with this chance of joining the front is taken up again

@@ -9,7 +9,7 @@ from optuna.trial import TrialState
 
 from archlab.analysis.front import front
 from archlab.search_space.candidates import Candidate
-from archlab.studies.definition.study import Study
+from archlab.studies.definition import Study
 from archlab.studies.schedules.base import Schedule
 from archlab.studies.schedules.search.designs import Design
 from archlab.studies.schedules.search.optuna_methods import SAMPLERS, OptunaSampler, pruner
@@ -17,7 +17,7 @@ from archlab.studies.schedules.search.optuna_study import OptunaStudy
 from archlab.studies.schedules.search.pool import POOLED, Pool
 from archlab.studies.schedules.search.pruner import FrontPruner
 from archlab.studies.schedules.search.sampler import FrontSampler
-from archlab.studies.storage.record import Record, Trial
+from archlab.studies.storage import Record, Trial
 
 RECENT = 200  # a sampler's cost grows with its history, so it is shown the latest trials and the best
 MOST_OF_FRONT = 60
@@ -34,18 +34,12 @@ class Search(Schedule):
 
     def __init__(self, study: Study, record: Record, timed: Sequence[tuple[Candidate, float]] = ()) -> None:
         assert study.space
-        self.spec, self.space, self.record, self.resolved = (
-            study.spec.search,
-            study.space,
-            record,
-            study.resolved,
-        )
+        self.spec, self.resolved = study.spec.search, study.resolved
+        self.space, self.record = study.space, record
         self.rng = random.Random(f"{self.spec.seed} {len(record.trials)}")
         self.pool = Pool(self.space, self.spec.size_objective, self.rng, timed)
-        self.started = {
-            trial.number: self.pool.design(study.resolver.resolve(trial.knobs, trial.entry), trial.latency)
-            for trial in record.trials
-        }
+        candidates = {trial: study.resolver.resolve(trial.knobs, trial.entry) for trial in record.trials}
+        self.started = {trial.number: self.pool.design(c, trial.latency) for trial, c in candidates.items()}
         self.known = {candidate.identity for candidate in study.known}
         self.queue = list(self.pool.new(study.known))
         drawn = self.pool.first(whole=self.spec.sampler == "grid")
@@ -134,12 +128,9 @@ class Search(Schedule):
 
     def _rebuild(self) -> None:
         name, epochs = self.spec.pruner, self.resolved.trainer.epochs
-        self.optuna = OptunaStudy(
-            self.sampler, FrontPruner(self.sampler) if name == "front" else pruner(name, epochs)
-        )
-        self.other_sampler = (
-            OptunaSampler(self.spec, self.space, self.rng) if self.spec.sampler in SAMPLERS else None
-        )
+        judge = FrontPruner(self.sampler) if name == "front" else pruner(name, epochs)
+        self.optuna, other = OptunaStudy(self.sampler, judge), self.spec.sampler in SAMPLERS
+        self.other_sampler = OptunaSampler(self.spec, self.space, self.rng) if other else None
         self.rebuilt_at = len(self.record.trials)
         for trial in self._forgettable():
             self.sampler.withdraw(self.started.pop(trial.number))

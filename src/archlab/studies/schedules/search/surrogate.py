@@ -32,9 +32,7 @@ class Surrogate:
         """Fit the settings to whole curves: the latest finished ones and the latest others, in turn."""
         finished, others = ([d for d in reversed(list(curves)) if (FINAL in curves[d]) == f] for f in (1, 0))
         turns = {design: turn for designs in (finished, others) for turn, design in enumerate(designs)}
-        points = [
-            (design, rung) for design in sorted(turns, key=turns.__getitem__) for rung in curves[design]
-        ]
+        points = [(d, rung) for d in sorted(turns, key=turns.__getitem__) for rung in curves[d]]
         self.kernel = Forecast(self, curves, points[:MOST_TUNING_POINTS], _most_probable).process.kernel_
 
     def forecast(self, curves: Curves) -> "Forecast":
