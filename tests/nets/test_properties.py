@@ -123,8 +123,8 @@ def test_counts_equal_the_built_modules(space):
         assert size.convs == sum(isinstance(module, nn.Conv2d) for module in model.modules())
         assert type(net).parse(net.knobs()) == net
 
-        _, scores = step(model.train(), dims)
-        assert scores.shape == (6, dims.classes)
+        step(model.train(), dims)
+        assert model(torch.zeros(2, *dims.shape)).shape == (2, dims.classes)
         assert all(parameter.grad is not None for parameter in model.parameters())
 
     check()

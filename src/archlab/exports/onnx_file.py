@@ -49,13 +49,14 @@ def _graph(pipeline: Pipeline, pixels: torch.Tensor, traceable: bool) -> Any:
     import onnx
 
     options: dict[str, Any] = {"input_names": ["pixels"], "output_names": ["probabilities"], "verbose": False}
-    inputs: Any = pipeline, (pixels,)
     if traceable:
         with suppress(Exception):  # PyTorch means to remove this exporter
             axes = {name: {0: "batch"} for name in ("pixels", "probabilities")}
-            torch.onnx.export(*inputs, content := io.BytesIO(), dynamo=False, dynamic_axes=axes, **options)
+            content: Any = io.BytesIO()
+            torch.onnx.export(pipeline, (pixels,), content, dynamo=False, dynamic_axes=axes, **options)
             return onnx.load_from_string(content.getvalue())
-    program: Any = torch.onnx.export(*inputs, dynamic_shapes=[{0: torch.export.Dim("batch")}], **options)
+    shapes = [{0: torch.export.Dim("batch")}]
+    program: Any = torch.onnx.export(pipeline, (pixels,), dynamic_shapes=shapes, **options)
     return program.model_proto
 
 

@@ -5,6 +5,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from os import PathLike
 from pathlib import Path
 from typing import Protocol
 
@@ -38,11 +39,11 @@ def locate(
     source: StudySource, runs: str | Path | None = None, overrides: Overrides = (), small: bool = False
 ) -> tuple[StudyFile, Path]:
     """A study, which may be given as its folder, and the folder that it runs in."""
-    if not (isinstance(source, str | Path) and manifests.exists(folder := Path(source))):
+    if not (isinstance(source, str | PathLike) and manifests.exists(folder := Path(source))):
         file = study_file.read(source, overrides, small)
         return file, manifests.folder_for(Path(runs or "runs"), file.document.data.get("name", "study"))
     stored = manifests.read(folder)
-    file = StudyFile(Document(stored.written, {(): str(source)}), stored.base_for(folder))
+    file = StudyFile(Document(stored.written, {(): str(folder)}), stored.base_for(folder))
     name = study_file.read(file, overrides, small).document.data.get("name", "study")
     if runs is None and name == stored.name:
         return file, folder

@@ -14,7 +14,7 @@ _NEEDS = ["cloudpickle", "filelock", "numpy", "pandas", "pillow", "pydantic", "r
 
 def save(export: Path, destination: Path, engines: list[str]) -> None:
     """archlab's own code goes along, so that serving needs only packages that are on PyPI."""
-    logging.getLogger("mlflow").setLevel(logging.ERROR)
+    logging.getLogger("mlflow").setLevel(logging.CRITICAL)
     outputs = Schema([ColSpec("string", "label"), ColSpec("double", "probability")])
     warnings.filterwarnings("ignore", ".*An input example was not provided")
     mlflow.pyfunc.save_model(
