@@ -126,7 +126,7 @@ def test_a_damaged_cache_is_rebuilt(pets, load, damage):
 
 
 def test_an_interrupted_decoding_leaves_no_pixels(pets, load, monkeypatch):
-    def interrupt(picture, shape):
+    def interrupt(picture, **_):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):

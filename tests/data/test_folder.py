@@ -66,11 +66,14 @@ def test_classes_are_told_from_splits(draw, files, counts):
     [
         (["0.png", "1.png"], "no images in class folders"),
         (["train/0.png", "test/0.png"], "list them in a CSV"),
-        (["pets/cat/0.png", "pets/dog/0.png"], "only one class, 'pets'"),
+        (["pets/0.png", "pets/1.png"], "only one class, 'pets'"),
+        (["images/0.png", "thumbnails/0.png"], "don't look like classes"),
+        (["photos/0.png", "masks/0.png"], "don't look like classes"),
+        (["part_1/0.png", "part_2/0.png"], "don't look like classes"),
         (["train/steam/0.png", "car/red/0.png"], "could be a split or a class"),
         (["val/a/0.png", "test/b/0.png"], "no train folder"),
         (["train/a/0.png", "val/a/0.png", "valid/b/0.png"], "look like the val split"),
-        (["train/a/0.png", "train/b/0.png", "val/images/0.png"], "no class of the val split (images)"),
+        (["train/a/0.png", "train/b/0.png", "val/c/0.png"], "no class of the val split (c)"),
     ],
 )
 def test_a_doubtful_layout_is_refused(draw, refusal, files, message):

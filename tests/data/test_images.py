@@ -3,7 +3,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from archlab.data import load_image
-from archlab.data.images import read_shape
+from archlab.data.images import inspect
 from archlab.errors import InputError
 
 
@@ -46,7 +46,7 @@ def test_exif_rotation_is_applied(tmp_path, suffix):
     exif[0x0112] = 6
     file = str(tmp_path / f"a.{suffix}")
     Image.fromarray(np.rot90(upright)).save(file, exif=exif)
-    assert read_shape(file) == (3, 32, 16)
+    assert inspect(file)[0] == (3, 32, 16)
     assert np.array_equal(load_image(file, (3, 32, 16)) > 127, upright > 127)
 
 
@@ -60,7 +60,7 @@ def test_a_wide_image_is_cropped_and_not_squeezed(tmp_path):
 def test_an_unknown_scale_is_refused_and_not_clipped(tmp_path):
     Image.new("F", (4, 4), 900.0).save(tmp_path / "a.tif")
     with pytest.raises(InputError, match=r"a\.tif: values span 900 to 900"):
-        load_image(tmp_path / "a.tif", (1, 4, 4))
+        load_image(tmp_path / "a.tif", (1, 4, 4), white=255)
 
 
 def test_a_giant_image_is_refused_from_its_header(tmp_path):

@@ -45,7 +45,7 @@ def test_splits_and_grey_images(save):
     report = audit(file)
     assert report["shape"] == [1, 5, 6]
     assert report["counts"] == {"train": {"a": 8, "b": 9}, "test": {"a": 2, "b": 2}}
-    assert report["copies_across_splits"] == [["train[0]", "test[3]"]]
+    assert report["copies_across_splits"] == [["row 0", "row 20"]]
     assert report["notes"][0] == "Arrays that are not used: ids"
 
 

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from archlab.data import DataSpec
-from archlab.data.splits import TEST, TRAIN, VAL, split
+from archlab.data.splits import TEST, TRAIN, VAL, Lottery, split
 from archlab.errors import InputError
 
 quick = settings(derandomize=True, max_examples=60, deadline=None, database=None)
@@ -15,7 +15,9 @@ seeds = st.integers(0, 2**70)
 def run(labels, origins=None, groups=None, **settings):
     origins = np.full(len(labels), TRAIN) if origins is None else origins
     groups = np.arange(len(labels)) if groups is None else groups
-    return split(DataSpec.parse({"source": "any", **settings}), labels, origins, groups)
+    spec = DataSpec.parse({"source": "any", **settings})
+    keys = (np.arange(len(labels)), groups) if spec.edition > 1 else ()
+    return split(spec, Lottery(labels, groups, *keys), origins)
 
 
 def labelled(sizes):
@@ -71,8 +73,14 @@ def test_copies_never_straddle_even_under_different_labels(sizes, copying, seed)
 
 def test_a_seed_gives_the_same_split_on_every_machine():
     labels = np.arange(40) % 2
-    assert run(labels)[1].tolist() == [20, 23, 25, 38]
+    assert run(labels, edition=1)[1].tolist() == [20, 23, 25, 38]
+    assert run(labels)[1].tolist() == [13, 14, 22, 33]
     assert run(labels, seed=1)[1].tolist() != run(labels)[1].tolist()
+
+
+def test_too_few_images_for_every_class_are_spread_over_them():
+    labels = np.repeat(np.arange(1000), 3)
+    assert np.bincount(labels[run(labels)[1]] // 250) == pytest.approx([75] * 4, abs=20)
 
 
 def test_a_rare_class_stays_in_training():
@@ -109,7 +117,7 @@ def test_the_sources_own_splits_are_kept_apart(settings, sizes):
         ({"train_size": 5}, "train_size: 5 .* use 10 to 90"),
         ({"val_size": 1.0}, "val_size: 1.0 .* at most 90"),
         ({"test_size": 10_000}, "test_size: 10000 asks for"),
-        ({"val_size": 10, "groups": np.arange(100) % 50}, "val_size: 10 is too little"),
+        ({"val_size": 10, "groups": np.arange(100) % 10}, "val_size: 10 can't be set aside in whole groups"),
     ],
 )
 def test_an_impossible_size_says_what_is_possible(settings, message):

@@ -30,6 +30,12 @@ def test_a_table_is_read_however_it_was_saved(table, load, text):
     assert data.labels.tolist() == [0, 1, 1]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
+def test_accents_are_the_same_in_each_usual_encoding(table, encoding):
+    file = table("path;label\r\ni/1.png;caf\u00e9\r\ni/2.png;\u0153uf\r\n", encoding)
+    assert audit(file)["classes"] == ["caf\u00e9", "\u0153uf"]
+
+
 @pytest.mark.parametrize("header", ["path,label,split\n", "path,label,fold\n", ""])
 def test_a_split_column_is_followed(table, header):
     report = audit(table(header + "i/1.png,1.0,Train\ni/2.png,2,train\ni/3.png,1,validation\n"))
@@ -42,9 +48,9 @@ def test_a_number_is_one_class_however_it_is_written(table, ten):
 
 
 def test_missing_files_and_unused_columns_are_reported(table):
-    report = audit(table("path,label,is_valid\ni/0,a,0\ni/1.png,a,0\ni/2.png,b,1\n"))
+    report = audit(table("path,label,age\ni/0,a,0\ni/1.png,a,0\ni/2.png,b,1\n"))
     assert [item["reason"] for item in report["skipped"]] == ["No such file or directory"]
-    assert "not used: is_valid" in report["notes"][0]
+    assert "not used: age" in report["notes"][0]
 
 
 @pytest.mark.parametrize(
@@ -56,10 +62,6 @@ def test_missing_files_and_unused_columns_are_reported(table):
         ("path,label\ni/1.png,cat\ni/2.png,dog,big\n", "labels.csv:3: i/2.png, dog, big is too many cells"),
         ('path,label\ni/1.png,"cat\ni/2.png,dog\n', "unclosed quote"),
         ("path,age,breed\ni/1.png,3,pug\n", "which of path, age, breed is the label"),
-        (
-            "path,label\ni/1.png,caf\u00e9\n",
-            'labels.csv:2: this is not UTF-8 text; save the file as "CSV UTF-8"',
-        ),
         ("path,label\ni/1.png,cat\ni/2.png,#N/A\n", "labels.csv:3: '#N/A' is no name for a class"),
         ("path,label\ni/1.png,1\ni/2.png,NaN\n", "labels.csv:3: 'NaN' is no name for a class"),
         ("path,label\ni/1.png,cat\ni/2.png,cat\0\n", "is no name for a class"),
@@ -68,9 +70,9 @@ def test_missing_files_and_unused_columns_are_reported(table):
             "labels.csv:4: 'ca. 2' stands alone among numbers",
         ),
         ("path,label\ni/1.png,2\ni/2.png,2\nTotal,4\n", "labels.csv:4: 'Total' is not an image's name"),
-        ("id,label\n1,cat\n2,dog\n", "no row with an image file's name"),
+        ("id,label\n7,cat\n8,dog\n", "no row with an image file's name"),
         ("", "no row with an image file's name"),
-        ("path,label\n1.png,cat\n2.png,dog\n", "1.png: No such file"),
+        ("path,label\n7.png,cat\n8.png,dog\n", "such as '7.png', are not in"),
         ("path,label,split\ni/1.png,cat,test\ni/2.png,dog,test\n", "no training images"),
     ],
 )

@@ -15,7 +15,7 @@ from filelock import FileLock
 
 from archlab.errors import InputError
 
-_FORMAT = 2  # raise it when the same source would give other pixels, labels or records
+_FORMAT = 3  # raise it when the same source would give other pixels, labels or records
 
 
 def cache_dir() -> Path:
@@ -31,6 +31,11 @@ def digest(*parts: object) -> str:
         data = part.tobytes() if isinstance(part, np.ndarray) else json.dumps(part).encode()
         hasher.update(hashlib.sha256(data).digest())
     return hasher.hexdigest()[:32]
+
+
+def key_of(content: bytes) -> int:
+    """A hash that fits an int64."""
+    return int.from_bytes(hashlib.sha256(content).digest()[:8], "little", signed=True)
 
 
 def stamp(files: Iterable[str | Path]) -> str:
@@ -95,3 +100,20 @@ def workspace(name: str) -> Iterator[Path]:
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
         lock.release()
+
+
+def publish(scratch: Path, folder: Path) -> None:
+    try:
+        scratch.rename(folder)
+    except OSError:  # the same content is there already, but it may be damaged
+        for file in scratch.iterdir():
+            file.replace(folder / file.name)
+
+
+def check_room(needed: int, what: str, fix: str = "", key: str = "source") -> None:
+    if needed > (free := shutil.disk_usage(cache_dir()).free):
+        raise InputError(
+            f"{what} need {needed / 1e9:,.1f} GB and {cache_dir()} has {free / 1e9:,.1f} GB free; "
+            f"{fix}set ARCHLAB_CACHE to a folder on a larger disk",
+            key,
+        )

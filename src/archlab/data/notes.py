@@ -5,9 +5,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from archlab.data.geometry import Outline, Shape
+from archlab.data.leaks import Screened
+from archlab.data.scale import SIXTEEN_BITS
 from archlab.data.sources.base import Source, some
 from archlab.data.spec import DataSpec
-from archlab.data.splits import SPLITS, VAL
+from archlab.data.splits import SPLITS, TRAIN, VAL
 from archlab.data.store import Store
 
 UNEVEN = 5  # the largest class over the smallest
@@ -19,12 +21,20 @@ def on_source(source: Source, store: Store) -> Iterator[str]:
     if store.unreadable:
         files = [f"{file['path']} ({file['reason']})" for file in store.unreadable]
         yield f"Unreadable files, left out ({len(files):,}): {some(files, 10)}"
-    for title, copies in (
-        ("Images with copies across the source's own splits", store.copies_across_splits),
-        ("Images with copies under different labels", store.conflicting_labels),
+    if store.white not in (None, SIXTEEN_BITS):
+        yield f"Images of more than 8 bits are read on a scale from 0 to {store.white:,}"
+
+
+def on_copies(source: Source, store: Store, screened: Screened) -> Iterator[str]:
+    origins, places = store.array("origins"), store.array("rows")
+    kin = "copies or members of their group" if source.groups else "copies"
+    for rows, title in (
+        (screened.leaking[origins[screened.leaking] == TRAIN], f"training, with {kin} in validation or test"),
+        (screened.leaking[origins[screened.leaking] == VAL], f"validation, with {kin} in the test split"),
+        (screened.outvoted, "training, with copies under other labels"),
     ):
-        if copies:
-            yield f"{title} ({len(copies):,}), such as {some(copies[0], 4)}"
+        if len(rows):
+            yield f"Images dropped from {title} ({len(rows):,}), such as {source.place(places[rows[0]])}"
 
 
 def on_size(spec: DataSpec, outline: Outline, shape: Shape) -> Iterator[str]:
@@ -33,14 +43,14 @@ def on_size(spec: DataSpec, outline: Outline, shape: Shape) -> Iterator[str]:
         yield f"The images {found} and are brought to {shape[1]}x{shape[2]}; set image_size to choose"
 
 
-def on_validation(spec: DataSpec, store: Store, held: int) -> Iterator[str]:
-    own = np.count_nonzero(store.array("origins") == VAL)
+def on_validation(spec: DataSpec, origins: np.ndarray, held: int) -> Iterator[str]:
+    own = np.count_nonzero(origins == VAL)
     if own and not held:
         yield f"val_size is 0, so the source's {own:,} validation images join the training data"
     elif own > held:
         yield f"val_size keeps {held:,} of the source's own {own:,} validation images"
-    elif isinstance(spec.val_size, int) and held < spec.val_size:
-        yield f"Validation has {held:,} images, not {spec.val_size:,}, because copies stay together"
+    elif isinstance(spec.val_size, int) and held != spec.val_size:
+        yield f"Validation has {held:,} images, not {spec.val_size:,}, because copies and groups stay together"
 
 
 def on_balance(store: Store, rows: np.ndarray) -> Iterator[str]:

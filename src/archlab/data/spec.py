@@ -4,7 +4,7 @@ import os
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, TypeAdapter, model_validator
 
@@ -13,6 +13,8 @@ from archlab.data.geometry import MAX_SIDE, parse_size
 from archlab.errors import InputError
 
 KNOWN = ("cifar10", "cifar100", "svhn", "mnist", "fashion-mnist", "digits")
+EDITION: Literal[2] = 2
+FOLDER = "folder"  # as a `label`
 _FLIPPED = ("cifar10", "cifar100", "fashion-mnist")
 
 
@@ -46,6 +48,14 @@ def _image_size(value: object) -> int | str:
     return height if height == width else f"{height}x{width}"
 
 
+def _places(value: object) -> object:
+    return [_path_text(place) for place in (value if isinstance(value, list | tuple) else [value])]
+
+
+Places = Annotated[
+    list[str], Field(min_length=1), BeforeValidator(_places, json_schema_input_type=str | list[str])
+]
+Column = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
 Amount = Annotated[int | float, BeforeValidator(_amount, json_schema_input_type=float | str)]
 
 
@@ -53,9 +63,19 @@ class DataSpec(Spec):
     """Which images a study uses, how they are split, and at what size the network sees them."""
 
     source: Annotated[str, Field(min_length=1), BeforeValidator(_source)]
-    """A known name such as cifar10, or the path of an image folder, a CSV file or an .npz file."""
+    """A known name such as cifar10, or the path of a folder, a zip file, a table or list, or an .npz file."""
     root: Annotated[str | None, BeforeValidator(_path_text)] = None
     """Where a known data set's files are. They are only read, and nothing is downloaded."""
+    splits: dict[Literal["train", "val", "test"], Places] | None = None
+    """The folder, table or list of each split, or several, from the source. Default: by their names."""
+    label: Column | None = None
+    """A table's column of labels, by heading or by number from 1; or `folder`, for the class folders."""
+    path: Column | None = None
+    """A table's column of image paths or ids."""
+    images: Annotated[str | None, BeforeValidator(_path_text)] = None
+    """The folder, from the source, where a table's paths start. Default: wherever they are found."""
+    group: Column | None = None
+    """A table's column, or a regular expression on the file's name. A group stays in one split."""
     train_size: Amount | None = None
     """Training images kept after validation is set aside: a count or a fraction. Default: all."""
     val_size: Amount | None = None
@@ -72,6 +92,8 @@ class DataSpec(Spec):
     """Whether SVHN's extra split joins the training data."""
     seed: Annotated[Int, Field(ge=0)] = 0
     """The seed of the split."""
+    edition: Literal[1, 2] = EDITION
+    """Of the rules for reading and splitting. A stored study keeps its own, and 1 is only for repeating one."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -79,6 +101,13 @@ class DataSpec(Spec):
             raise InputError("0 leaves nothing to train on; leave it out to use every image", "train_size")
         if self.extra and self.source != "svhn":
             raise InputError(f"only svhn has an extra split, and the source is {self.source}", "extra")
+        described = [key for key in ("splits", "label", "path", "images", "group") if getattr(self, key)]
+        if described and (self.source in KNOWN or self.source.lower().endswith(".npz") or self.edition == 1):
+            raise InputError(
+                "this describes folders and tables, and has no effect on this source", described[0]
+            )
+        if self.splits is not None and "train" not in self.splits:
+            raise InputError("name the training images too, as in {train: ., test: test.txt}", "splits")
         if self.root is not None and self.source not in KNOWN:
             raise InputError(
                 f"root locates a known data set ({', '.join(KNOWN)}), and {self.source!r} is not one; "

@@ -19,14 +19,15 @@ from archlab import nets
 from archlab.data import arrays
 from archlab.data.images import Picture, load_image
 from archlab.data.parallel import attempt_each
+from archlab.data.scale import SIXTEEN_BITS
 from archlab.data.sources.base import some
-from archlab.data.sources.folder import images_below
+from archlab.data.sources.tree import Tree
 from archlab.errors import InputError
 
 if TYPE_CHECKING:
     from archlab.exports.module import Pipeline
 
-FORMAT = 1
+FORMAT = 2  # which added the scale of deep images
 WEIGHTS = "model.safetensors"
 ONNX = "model.onnx"
 BATCH_VALUES = 2**21
@@ -42,6 +43,10 @@ class Model:
         self.description = read_description(self.file)
         self.classes: list[str] = self.description["classes"]
         self._shape, self._family = tuple(self.description["preprocessing"]["fit_to"]), family
+        self._preprocessing = self.description["preprocessing"]
+        self._load = partial(
+            load_image, shape=self._shape, white=self._preprocessing.get("white", SIXTEEN_BITS)
+        )
         graph = self.file.with_suffix(".onnx")
         usable = family is None and graph.is_file() and find_spec("onnxruntime")
         self._run = onnx_function(graph, self.description) if usable else self.module.run
@@ -68,7 +73,7 @@ class Model:
 
     def probabilities(self, images: Images) -> np.ndarray:
         """Images by classes. An unreadable file is an error."""
-        return self._probabilities(load_image(picture, self._shape) for picture in self._pictures(images))
+        return self._probabilities(map(self._load, self._pictures(images)))
 
     def predict(self, images: Images) -> pd.DataFrame:
         """Each image's path, label, index in `classes` and probability. An unreadable file has only a `problem`."""
@@ -77,9 +82,7 @@ class Model:
 
         def readable() -> Iterator[np.ndarray]:
             threaded = any(map(_is_large, pictures[:16]))
-            for row, result in enumerate(
-                attempt_each(partial(load_image, shape=self._shape), pictures, 16, threaded)
-            ):
+            for row, result in enumerate(attempt_each(self._load, pictures, 16, threaded)):
                 if isinstance(result, InputError):
                     problems[row] = result.message
                 else:
@@ -106,14 +109,16 @@ class Model:
 
     def _pictures(self, images: Images) -> Iterator[Picture]:
         if isinstance(images, str | os.PathLike) and Path(images).is_dir():
-            if not (files := images_below(Path(images))):
+            if not (files := Tree(Path(images)).below(Path(images))):
                 raise InputError(f"{images} holds no images")
             yield from files
         elif isinstance(images, str | os.PathLike | BytesIO | Image.Image):
             yield images
         elif getattr(images, "ndim", 0) > 1:
+            array = np.asarray(images)
+            white = self._preprocessing.get("white", SIXTEEN_BITS if array.dtype == np.uint16 else None)
             try:
-                yield from arrays.pictures(np.asarray(images), channels=self._shape[0])
+                yield from arrays.pictures(array, self._shape[0], white)
             except ValueError as error:
                 raise InputError(str(error)) from None
         elif isinstance(images, Iterable):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
@@ -36,15 +36,8 @@ class Contents:
     labels: np.ndarray
     origins: np.ndarray  # each image's split in the source
     pictures: Iterable[Picture]
-    paths: Sequence[str] = ()
+    white: int | None = None  # the scale of values of more than 8 bits
     notes: Sequence[str] = ()
-
-    def name(self, row: int) -> str:
-        """How the user can find an image: its path, or else its place in its split."""
-        if self.paths:
-            return self.paths[row]
-        origin = self.origins[row]
-        return f"{SPLITS[origin]}[{row - np.searchsorted(self.origins, origin)}]"
 
 
 @dataclass(frozen=True)
@@ -56,6 +49,21 @@ class Source:
     read: Callable[[], Contents]
     notes: Sequence[str] = ()
     skipped: Sequence[Skipped] = ()
+    paths: Sequence[str] = ()  # of its files
+    names: Sequence[str] = ()  # the same, from the source
+    groups: Sequence[str] = ()  # each image's, if the source tells of any
+    published: bool = False  # a benchmark, whose look-alikes are part of it
+
+    def place(self, row: int) -> str:
+        """How the user can find an image."""
+        return self.paths[row] if self.paths else f"row {row}"
+
+
+class ImageFile(NamedTuple):
+    origin: int | None
+    label: str | None
+    path: str
+    group: str = ""
 
 
 def number_classes(names: Sequence[str], origins: np.ndarray, where: object) -> tuple[list[str], np.ndarray]:

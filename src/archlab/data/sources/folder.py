@@ -1,116 +1,118 @@
-"""An image folder: CLASS/image, or SPLIT/CLASS/image."""
+"""What the names of folders say of the images in them: CLASS/image, SPLIT/CLASS/image or CLASS/SPLIT/image."""
 
+import json
 import os
+import re
 import unicodedata
 from collections import Counter
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from archlab.data.images import is_image_name
-from archlab.data.sources.base import Progress, Skipped, Source, some, split_named
-from archlab.data.sources.files import ImageFile, from_files
+from archlab.data.sources.base import SPLIT_WORDS, ImageFile, some, split_named
+from archlab.data.sources.tree import IMAGE_FOLDERS, Tree
 from archlab.data.splits import SPLITS, TRAIN
 from archlab.errors import InputError
 
-_SYSTEM_FOLDERS = ("__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "lost+found")
-_LAYOUT = "arrange the images as CLASS/image or train/CLASS/image, or list them in a CSV file"
+LAYOUT = "arrange the images as CLASS/image or train/CLASS/image, or list them in a CSV file"
+_NOT_CLASSES = (*IMAGE_FOLDERS, "masks", "annotations", "labels", "trimaps", "segmentations", "ground_truth")
+_SHARD = r"(?i)(fold|part|shard|batch|chunk|split|set|images?|data)[-_ ]*\d+$"
 
 
-def open_folder(root: Path, progress: Progress) -> Source:
-    walk = _Walk()
-    splits = _split_folders(root)
-    if splits:
-        files, folders = walk.children(root)
-        others = [folder for folder in folders if folder not in splits.values()]
-        strays = [image for folder in others for image in walk.images(folder)]
-        if strays and len(splits) == 1:
-            raise InputError(
-                f"{splits[TRAIN]} could be a split or a class, since images such as {strays[0]} lie beside "
-                f"it; point source at it if it is the training split, or else {_LAYOUT}",
-                "source",
-            )
-        walk.skip(files + strays, "outside the split folders")
+class Folders:
+    """`splits` gives each split folder's origin. By default they are found by their names."""
 
-    entries: list[ImageFile] = []
-    seen: set[str] = set()
-    for origin, parent in (splits or {TRAIN: root}).items():
-        files, folders = walk.children(parent)
-        walk.skip(files, "outside any class folder")
-        for folder in folders:
+    def __init__(self, root: Path, tree: Tree, edition: int, splits: dict[Path, int] | None = None) -> None:
+        self.root, self.tree, self.plain = root, tree, edition == 1
+        top = self._inside(root)
+        self.splits = self._split_folders(top) if splits is None else splits
+        parents: dict[Path, int | None] = {self._inside(f, o): o for f, o in self.splits.items()}
+        self.parents = parents or ({top: None} if splits is None else {})  # of the class folders
+        self.classes = [c for parent in self.parents for c in tree.children(parent) if c not in self.splits]
+        inner = [folder.name.lower() for c in self.classes for folder in tree.children(c)]
+        direct = any(tree.images[folder] for folder in self.classes)
+        self.split_by_class = not (self.plain or self.splits or direct) and set(inner) <= set(SPLIT_WORDS)
+
+    def images(self) -> Iterator[ImageFile]:
+        """Those in the split folders, if there are any."""
+        for parent, origin in self.parents.items():
+            yield from (ImageFile(origin, None, path) for path in self.tree.images[parent])
+        for folder in self.classes:
             label = unicodedata.normalize("NFC", folder.name)  # macOS writes accents decomposed
-            seen.add(label)
-            entries += [ImageFile(origin, label, image) for image in walk.images(folder)]
+            for inner in self.tree.children(folder) if self.split_by_class else [folder]:
+                origin = split_named(inner.name) if self.split_by_class else self.parents[folder.parent]
+                yield from (ImageFile(origin, label, path) for path in self.tree.below(inner))
 
-    filled = {entry.label for entry in entries}
-    if len(filled) < 2:
-        found = f"only one class, {min(filled)!r}" if filled else "no images in class folders"
-        inner = [folder for folder in folders if len(_Walk().children(folder)[1]) > 1]
-        fix = f"did you mean {inner[0]}? If not," if inner else "point source at the folder of classes, or"
-        raise InputError(f"{root} has {found}; {fix} {_LAYOUT}", "source")
-    notes = walk.notes()
-    if empty := sorted(seen - filled):
-        notes.append(f"Empty classes, left out ({len(empty):,}): {some(empty)}")
-    return from_files(root, entries, progress, notes, walk.skipped)
+    def empty_classes(self) -> list[str]:
+        names = {folder.name for parent in self.parents for folder in self.tree.folders[parent]}
+        return sorted(names - {folder.name for folder in (*self.classes, *self.splits)})
 
-
-def images_below(folder: Path) -> list[str]:
-    return _Walk().images(folder)
-
-
-def _split_folders(root: Path) -> dict[int, Path]:
-    """The split folders, if that is the layout. A folder `train` of images alone may be a class."""
-    folders = _Walk().children(root)[1]
-    named = [(origin, folder) for folder in folders if (origin := split_named(folder.name)) is not None]
-    splits = dict(named)
-    only_splits = len(splits) == len(folders) and TRAIN in splits
-    if not only_splits and not any(_Walk().children(folder)[1] for _, folder in named):
-        return {}
-    for origin, folder in named:
-        if folder != splits[origin]:
+    def check_classes(self) -> None:
+        """Refuse folders that are more likely to be something else."""
+        names = sorted({folder.name for folder in self.classes})
+        trained = [folder for folder in self.classes if self.parents[folder.parent] in (None, TRAIN)]
+        inner = Counter(tuple(f.name for f in self.tree.children(folder)) for folder in trained)
+        [(same, count)] = inner.most_common(1) or [((), 0)]
+        if len(same) > 1 and count > max(1, len(trained) / 2) and not self.split_by_class:
+            places: dict[str, list[str]] = {}
+            for parent, origin in self.parents.items():
+                places.setdefault(SPLITS[origin or TRAIN], []).append(
+                    os.path.relpath(parent / "*", self.root)
+                )
             raise InputError(
-                f"both {folder} and {splits[origin]} look like the {SPLITS[origin]} split; move one away",
+                f"{some(names, 3)} hold the same subfolders, {some(same, 3)}. If those subfolders are the classes, "
+                f"write `splits: {json.dumps(places)}`; if the outer folders are, write `label: folder`",
                 "source",
             )
-    if TRAIN not in splits:
-        raise InputError(
-            f"{named[0][1]} looks like a split, but there is no train folder; {_LAYOUT}", "source"
-        )
-    return splits
+        if any(name.lower() in _NOT_CLASSES for name in names) or all(re.search(_SHARD, n) for n in names):
+            raise InputError(
+                f"the folders {some(names, 4)} don't look like classes. If they are, write `label: folder`; "
+                f"or else {LAYOUT}",
+                "source",
+            )
+
+    def _inside(self, folder: Path, origin: int | None = None) -> Path:
+        """Below any folders that only wrap the rest."""
+        while (
+            not self.plain and not self.tree.images[folder] and len(inner := self.tree.children(folder)) == 1
+        ):
+            [only] = inner
+            beside_empty = any(not any(other.iterdir()) for other in self.tree.folders[folder])
+            wraps = self.tree.children(only) and split_named(only.name) == origin and not beside_empty
+            if not wraps and only.name.lower() not in IMAGE_FOLDERS:
+                break
+            folder = only
+        return folder
+
+    def _split_folders(self, top: Path) -> dict[Path, int]:
+        """A folder `train` of images alone may be a class."""
+        folders = self.tree.folders[top] if self.plain else self.tree.children(top)
+        splits = {folder: origin for folder in folders if (origin := split_named(folder.name)) is not None}
+        origins = set(splits.values())
+        flat = TRAIN in origins and (len(origins) == len(folders) or (len(origins) > 1 and not self.plain))
+        if not flat and not any(self.tree.folders[folder] for folder in splits):
+            return {}
+        firsts: dict[int, Path] = {}
+        for folder, origin in splits.items():
+            if (other := firsts.setdefault(origin, folder)) != folder:
+                message = f"both {other} and {folder} look like the {SPLITS[origin]} split"
+                raise InputError(f"{message}; name each split's folder under `splits`", "source")
+        if TRAIN not in origins:
+            raise InputError(
+                f"{min(splits)} looks like a split, but there is no train folder; {LAYOUT}", "source"
+            )
+        if len(splits) == 1 and (
+            strays := [folder for folder in self.tree.children(top) if folder not in splits]
+        ):
+            raise InputError(
+                f"{firsts[TRAIN]} could be a split or a class, since {strays[0]} lies beside it; write "
+                f"`splits: {{train: {os.path.relpath(firsts[TRAIN], self.root)}}}` if it is the split, "
+                "or `splits: {train: .}` if it is a class",
+                "source",
+            )
+        return splits
 
 
-class _Walk:
-    """Lists folders, and keeps account of what it passes over."""
-
-    def __init__(self) -> None:
-        self.skipped: list[Skipped] = []
-
-    def skip(self, paths: list[str], reason: str) -> None:
-        self.skipped += [Skipped(path=path, reason=reason) for path in paths]
-
-    def children(self, folder: Path) -> tuple[list[str], list[Path]]:
-        """The images and the folders directly inside."""
-        images, folders = [], []
-        with os.scandir(folder) as listing:
-            for child in sorted(listing, key=lambda child: child.name):
-                if child.name.startswith(".") or child.name in _SYSTEM_FOLDERS:
-                    self.skip([child.path], "hidden or system clutter")
-                elif child.is_dir():
-                    folders.append(Path(child.path))
-                elif is_image_name(child.name):
-                    images.append(child.path)
-                else:
-                    self.skip([child.path], "not named like an image")
-        return images, folders
-
-    def images(self, folder: Path, above: tuple[Path, ...] = ()) -> list[str]:
-        """The images at any depth."""
-        real = folder.resolve()
-        if any(ancestor.is_relative_to(real) for ancestor in above):
-            self.skip([str(folder)], "a link to a folder above it")
-            return []
-        images, folders = self.children(folder)
-        return images + [image for child in folders for image in self.images(child, (*above, real))]
-
-    def notes(self) -> list[str]:
-        counts = Counter(item["reason"] for item in self.skipped)
-        examples = {item["reason"]: item["path"] for item in reversed(self.skipped)}
-        return [f"Skipped as {reason} ({n:,}), such as {examples[reason]}" for reason, n in counts.items()]
+def are_shards(names: Collection[str]) -> bool:
+    """Whether folders are only numbered, and so say nothing that a table could contradict."""
+    numbered = len({re.sub(r"\d+", "", name) for name in names}) == 1
+    return numbered or all(re.fullmatch(r"[0-9a-f]{1,2}", name) for name in names)

@@ -13,7 +13,7 @@ from archlab.data.sources.base import Contents, Progress, Source
 from archlab.data.sources.formats import Part, read_cifar, read_idx, read_svhn
 from archlab.data.sources.published import Release, locate
 from archlab.data.spec import DataSpec
-from archlab.data.splits import TEST, TRAIN, hold_out
+from archlab.data.splits import TEST, TRAIN, Lottery
 from archlab.errors import InputError
 
 OUTLINES = {
@@ -66,7 +66,7 @@ def open_known(spec: DataSpec, progress: Progress) -> Source:
     shadowed = spec.root is None and Path(name).is_dir()
     notes = [f"{name} is the known data set; for the folder of that name, write ./{name}"] if shadowed else []
     if name == "digits":
-        return Source(name, OUTLINES[name], _digits, notes)
+        return Source(name, OUTLINES[name], _digits, notes, published=True)
     release = replace(_RELEASES[name], files=_SVHN_WITH_EXTRA) if spec.extra else _RELEASES[name]
     files = locate(name, release, spec.root, progress)
 
@@ -81,7 +81,7 @@ def open_known(spec: DataSpec, progress: Progress) -> Source:
                 "root" if spec.root else "source",
             ) from None
 
-    return Source(digest(name, stamp(files)), OUTLINES[name], read, notes)
+    return Source(digest(name, stamp(files)), OUTLINES[name], read, notes, published=True)
 
 
 def _read(name: str, files: list[Path]) -> tuple[list[Part], Sequence[str]]:
@@ -119,6 +119,8 @@ def _digits() -> Contents:
     values, labels = load_digits(return_X_y=True)
     images = np.rint(values * 255 / 16).astype(np.uint8)
     rows, groups = np.arange(len(labels)), np.unique(images, axis=0, return_inverse=True)[1].ravel()
-    origins = np.where(np.isin(rows, hold_out(rows, labels, groups, 0.2, seed=0)), TEST, TRAIN)
+    origins = np.where(
+        np.isin(rows, Lottery(labels, groups).hold_out(rows, 0.2, 0, avoiding=rows[:0])), TEST, TRAIN
+    )
     order = np.argsort(origins, kind="stable")
     return Contents(_DIGITS, labels[order], origins[order], images[order].reshape(-1, 8, 8, 1))

@@ -11,7 +11,7 @@ from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
-from archlab.data import arrays
+from archlab.data import arrays, scale
 from archlab.data.cache import stamp
 from archlab.data.geometry import Outline, Shape
 from archlab.data.sources.base import (
@@ -24,6 +24,7 @@ from archlab.data.sources.base import (
     split_named,
     words,
 )
+from archlab.data.spec import DataSpec
 from archlab.data.splits import SPLITS, TRAIN
 from archlab.errors import InputError
 
@@ -57,11 +58,12 @@ class _Images:
             while data := stream.read(size * (1 + _CHUNK_BYTES // size)):
                 yield np.frombuffer(data, self.dtype).reshape(-1, *self.shape[1:])
 
-    def pictures(self, scale: float) -> Iterator[np.ndarray]:
-        return (image for chunk in self.chunks() for image in arrays.as_pixels(chunk, scale))
+    def pictures(self, white: int | None) -> Iterator[np.ndarray]:
+        batches = (scale.eight_bit(chunk, white or 255) for chunk in self.chunks())
+        return (image for batch in batches for image in arrays.channels_last(batch))
 
 
-def open_npz(file: Path, progress: Progress) -> Source:
+def open_npz(file: Path, spec: DataSpec, progress: Progress) -> Source:
     key = stamp([file])
     with _explained(file), ZipFile(file) as archive, np.load(file, allow_pickle=False) as stored:
         pairs = _pairs(stored.files)
@@ -85,8 +87,9 @@ def open_npz(file: Path, progress: Progress) -> Source:
     def read() -> Contents:
         progress(f"Reading {file.name}")
         with _explained(file):
-            scale = _scale(parts)
-        return Contents(classes, labels, origins, (image for part in parts for image in part.pictures(scale)))
+            white = _white(parts, spec.edition)
+        pictures = (image for part in parts for image in part.pictures(white))
+        return Contents(classes, labels, origins, pictures, white)
 
     notes = [f"Arrays that are not used: {some(unused)}"] if unused else []
     return Source(key, Outline(len(classes), channels, height, width), read, notes)
@@ -164,10 +167,9 @@ def _labels(key: str, values: np.ndarray, images: _Images, class_names: np.ndarr
     return values.astype(str).tolist()
 
 
-def _scale(parts: list[_Images]) -> float:
-    """The factor that brings the values to 0..255: one for all splits."""
-    types = {part.dtype.name for part in parts}
-    if types == {"uint8"}:
-        return 1
-    spans = {part.key: arrays.Span.of(part.chunks()) for part in parts if part.shape[0]}
-    return arrays.scale(spans, sixteen_bit=types == {"uint16"})
+def _white(parts: list[_Images], edition: int) -> int | None:
+    if all(part.dtype == np.uint8 for part in parts):
+        return None
+    spans = {part.key: scale.Span.of(part.chunks()) for part in parts if part.shape[0]}
+    white = scale.white_of(spans)
+    return scale.SIXTEEN_BITS if edition == 1 and white > 255 else white
