@@ -54,5 +54,11 @@ def suggest(word: object, known: Iterable[str]) -> str:
 
 def redact(text: str) -> str:
     """The text without the user names, passwords and query strings of any URL in it."""
-    text = re.sub(r"(?<=://)\S*@", "", text)
-    return re.sub(r"(://[^\s?]*)\?[^\s'\"]*", r"\1", text)
+    text = re.sub(r"(?<=://)(\S*@|[^\s/:@]+:(?!\d+(?![^\s/'\")]))[^\n@]*@)", "", text)
+    text = re.sub(r"(?<![^\s='\"])[\w.-]+:[^\s/]\S*@(?=[\w.-]+:\d)", "", text)  # with no scheme
+    return re.sub(r"((?:://|\s/)[^\s?]*)\?[^\s'\"]*", r"\1", text)
+
+
+def without_secrets(uri: str) -> str:
+    """The same for a text that is one URI, however odd."""
+    return re.sub(r"(?s)^([\w+.-]+://)?.*@", r"\1", uri).partition("?")[0]

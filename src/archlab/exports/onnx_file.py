@@ -4,7 +4,8 @@ import io
 import json
 import logging
 import warnings
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ import torch
 
 from archlab.exports.model import onnx_function
 from archlab.exports.module import Pipeline
+from archlab.nets.custom.code import told
 from archlab.studies.storage.manifest import DataFacts
 
 TOLERANCE = 1e-3  # in probability
@@ -24,9 +26,8 @@ def write(pipeline: Pipeline, data: DataFacts, description: dict[str, Any], file
     if not all(map(find_spec, ("onnx", "onnxscript", "onnxruntime"))):
         return "install archlab with its `onnx` extra for one"
     pixels = _probes(data)
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with _silenced():
             graph = _graph(pipeline, torch.from_numpy(pixels[:2]), traceable=not description["own_family"])
         for node in graph.graph.node:
             node.ClearField("metadata_props")  # stack traces, with this machine's paths
@@ -36,12 +37,24 @@ def write(pipeline: Pipeline, data: DataFacts, description: dict[str, Any], file
         found = np.concatenate([run(pixels[:1]), run(pixels[1:])])
     except Exception as error:  # the exporter and the runtime raise many types on code that they can't follow
         file.unlink(missing_ok=True)
-        return f"exporting failed ({type(error).__name__}: {str(error.__cause__ or error).strip()[:200]})"
+        return f"the exporter can't follow this module: {told(error.__cause__ or error)}"
     gap = np.abs(found - pipeline.run(pixels)).max()
     if not gap <= TOLERANCE:
         file.unlink()
         return f"its probabilities differed from the trained model's by {gap:.2g}"
     return None
+
+
+@contextmanager
+def _silenced() -> Iterator[None]:
+    """The exporter prints whole graphs when it fails."""
+    level, sink = logging.root.manager.disable, io.StringIO()
+    logging.disable()
+    try:
+        with warnings.catch_warnings(action="ignore"), redirect_stdout(sink), redirect_stderr(sink):
+            yield
+    finally:
+        logging.disable(level)
 
 
 def _graph(pipeline: Pipeline, pixels: torch.Tensor, traceable: bool) -> Any:

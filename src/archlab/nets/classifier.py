@@ -1,7 +1,7 @@
 """What the training loop sees of any network."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -24,6 +24,13 @@ class Classifier(nn.Module):
         super().__init__()
         self.body = body
         self.memory_format = memory_format
+        self.frozen: list[nn.Module] = []  # parts that stay in evaluation mode
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for part in self.frozen:
+            part.eval()
+        return self
 
     def forward(self, x: Tensor, labels: Tensor | None = None, progress: float = 0) -> Any:
         """The scores; or with labels, the `Outputs` for training."""

@@ -1,5 +1,7 @@
 """Wraps modules that were written elsewhere: torchvision's, and the user's own."""
 
+from collections.abc import Mapping
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -18,17 +20,32 @@ class Foreign(Classifier):
         super().__init__(body, torch.contiguous_format)
         self.classes = dims.classes
         if any(map(is_lazy, [*body.parameters(), *body.buffers()])):
+            modes = {module: module.training for module in self.modules()}
             with torch.no_grad():
                 self.eval()(torch.zeros(2, *dims.shape))
-            self.train()
+            for module, training in modes.items():
+                module.training = training
 
     def scores(self, x: Tensor) -> Tensor:
+        """Of several outputs, the one of the right shape. In training, any further ones are side heads."""
         # A grey batch can pass for contiguous with channels-last strides, which convs would then follow.
-        scores = self.body(x.flatten(1).unflatten(1, x.shape[1:]))
-        if not isinstance(scores, Tensor) or scores.shape != (x.shape[0], self.classes):
-            got = f"shape {tuple(scores.shape)}" if isinstance(scores, Tensor) else type(scores).__name__
+        given = self.body(x.flatten(1).unflatten(1, x.shape[1:]))
+        named = given.get("logits") if isinstance(given, Mapping) else getattr(given, "logits", None)
+        outputs = given if named is None else named
+        outputs = list(outputs.values()) if isinstance(outputs, Mapping) else outputs
+        tensors = [
+            t for t in (outputs if isinstance(outputs, tuple | list) else [outputs]) if isinstance(t, Tensor)
+        ]
+        squeezed = [t[None] for t in tensors if t.shape == (self.classes,) and x.shape[0] == 1]
+        fitting = [t for t in tensors if t.shape == (x.shape[0], self.classes)] or squeezed
+        if len(fitting) > 1 and not self.training:
+            raise FamilyError(
+                f"its module returns {len(fitting)} outputs that could be the scores; return one"
+            )
+        if not fitting:
+            got = " and ".join(f"shape {tuple(t.shape)}" for t in tensors) or type(given).__name__
             raise FamilyError(f"its module returns {got}, not scores of shape {(len(x), self.classes)}")
-        return scores
+        return fitting[0]
 
 
 class ForRGB(Foreign):

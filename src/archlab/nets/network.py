@@ -66,6 +66,7 @@ class Network(Spec):
 
     family: ClassVar[str]
     code_digest: ClassVar[str | None] = None
+    ignores: ClassVar[tuple[str, ...]] = ()  # settings of the trainer that have no effect on this family
 
     @abstractmethod
     def size(self, dims: Dims) -> Size: ...
@@ -80,6 +81,10 @@ class Network(Spec):
     @abstractmethod
     def build(self, dims: Dims, init: Init = "he_fan_out") -> "Classifier":
         """A new module, with weights drawn from torch's global generator."""
+
+    def rehearse(self, dims: Dims) -> str:
+        """Refuse a module of the user's that can't be trained rightly. Returns a digest of the weights it loads."""
+        return ""
 
     @classmethod
     def read_name(cls, name: str) -> dict[str, Any] | None:

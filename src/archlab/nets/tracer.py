@@ -1,5 +1,6 @@
 """Counts a torch module by running it once, as training does, on the meta device where it allows that."""
 
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -27,7 +28,8 @@ def without_values(work: Callable[[], T]) -> T:
             return work()
 
     try:
-        return on("meta")
+        with warnings.catch_warnings(action="ignore"):  # such as that loading weights does nothing here
+            return on("meta")
     except InputError:
         raise
     except Exception:  # some modules read their own values, and meta tensors have none

@@ -173,8 +173,8 @@ def _check_effective(knobs: Knobs, candidate: Candidate, resolver: Resolver) -> 
     for knob, value in knobs.items():
         if value and found.get(knob) != value:  # what is inactive is as good as off
             raise InputError(
-                f"{knob}={_text(value)} has no effect on {candidate.network.name} with the other settings "
-                "there; use a named arm that also sets the knob that it depends on, or remove it"
+                f"{knob}={_text(value)} has no effect on {candidate.network.name} with this data and the other "
+                "settings there; use a named arm that also sets the knob that it depends on, or remove it"
             )
 
 

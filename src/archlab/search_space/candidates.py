@@ -1,6 +1,6 @@
 """From knob values to a sized network with its recipe."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,6 +56,7 @@ class Resolver:
     defaults: Mapping[str, Knobs]
     recipes: Mapping[str, Recipe]
     default_recipe: str
+    effects: Callable[[Recipe], dict[str, Any]] | None = None  # on the study's data
 
     def resolve(self, knobs: Mapping[str, Any], entry: int | None = None) -> Candidate:
         family = knobs["family"]
@@ -65,10 +66,10 @@ class Resolver:
             without = network.parse(vars(network) | {"dropout": "none"})
             network = without if without.identity(self.dims) == network.identity(self.dims) else network
         recipe = self._recipe(knobs)
-        settings = recipe.settings()
+        settings = self._effective(family, recipe)
         active = {"family": family, **network.knobs()}
         active |= {RECIPE: knobs[RECIPE]} if RECIPE in knobs else {}
-        active |= {TRAINER + name: value for name, value in settings.items() if TRAINER + name in knobs}
+        active |= {TRAINER + name: getattr(recipe, name) for name in settings if TRAINER + name in knobs}
         size = trainable_size(network, self.dims)
         identity = network.identity(self.dims), *settings.items()
         return Candidate(network, recipe, size, active, identity, self.dims, entry)
@@ -80,7 +81,8 @@ class Resolver:
 
     def is_active(self, knob: str, earlier: Mapping[str, Any]) -> bool:
         if knob.startswith(TRAINER):
-            return Recipe.is_active(knob.removeprefix(TRAINER), vars(self._recipe(earlier)))
+            settings = self._effective(earlier["family"], self._recipe(earlier))
+            return knob == RECIPE or knob.removeprefix(TRAINER) in settings
         return self.families[earlier["family"]].is_active(knob, self._model_knobs(earlier))
 
     def check_name(self, family: str, knob: str) -> None:
@@ -117,6 +119,14 @@ class Resolver:
             with under(knob):
                 checked[knob] = value if knob == "family" else self.check(knobs["family"], knob, value)
         return checked
+
+    def _effective(self, family: str, recipe: Recipe) -> dict[str, Any]:
+        """What each setting comes to, of those that have an effect on this family and data."""
+        if not self.effects:
+            return recipe.settings()
+        effects = self.effects(recipe) | dict.fromkeys(self.families[family].ignores)
+        settings = ((name, effects.get(name, value)) for name, value in recipe.settings().items())
+        return {name: value for name, value in settings if value is not None}
 
     def _model_knobs(self, knobs: Mapping[str, Any]) -> Knobs:
         return self.defaults[knobs["family"]] | model_knobs(knobs)

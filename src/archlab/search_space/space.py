@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import starmap
+from itertools import islice, starmap
 from typing import Any
 
 from archlab.errors import InputError, under
@@ -18,6 +18,7 @@ MAX_ENTRIES = 1000
 MAX_CHOICES = 1000  # listed values of one knob
 MAX_ENUMERATED = 20_000  # a larger space is sampled
 DRAWS = 2000
+MOST_EXAMPLES = 12
 OUTSIDE = -1  # the entry of a candidate that the space did not give
 
 Choose = Callable[[str, Domain], Any]
@@ -87,6 +88,19 @@ class Space:
     def sweep(self, rng: random.Random) -> Iterator[Candidate]:
         """Every candidate of an enumerable space; of another, draws that lean ever more toward small nets."""
         return filter(None, starmap(self.candidate, self._sweep(rng)))
+
+    def examples(self, index: int) -> Iterator[Candidate]:
+        """A few of an entry's candidates, always the same: one, and others for each word or switch that it offers."""
+        seen: set[tuple[str, Any]] = set()
+        for knobs in islice(self._some(self.entries[index]), DRAWS):
+            words = {(knob, value) for knob, value in knobs.items() if isinstance(value, str | bool | None)}
+            if (
+                words - seen
+                and len(seen) < MOST_EXAMPLES + len(words)
+                and (found := self.candidate(index, knobs))
+            ):
+                seen |= words
+                yield found
 
     def survey(self) -> Survey:
         rng = random.Random(0)

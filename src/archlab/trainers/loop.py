@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from archlab import tasks
 from archlab.nets import Dims, Network
 from archlab.tasks.base import Evaluation
-from archlab.trainers import devices, optimizers, speedups
+from archlab.trainers import devices, freezing, optimizers, speedups
 from archlab.trainers.batches import Batches
 from archlab.trainers.dataset import TrainingData
 from archlab.trainers.graphs import Graphs, can_replay
@@ -38,10 +38,13 @@ class Training:
         hardware, dims = devices.local(self.device.type), Dims(source.shape, len(source.classes))
         self.precision = devices.settle(recipe.precision, [hardware])
         self.model = network.build(dims, recipe.init)
+        norms = [module for module in self.model.modules() if isinstance(module, nn.BatchNorm2d)]
+        if recipe.keep_statistics:
+            self.model.frozen = list(freezing.frozen_parts(self.model))
+            norms = [norm for norm in norms if not freezing.has_statistics(norm)]
         self.model.to(self.device, memory_format=self.model.memory_format)  # type: ignore[call-overload]
         if self.device.type == "cpu" and self.model.memory_format == torch.channels_last:
             speedups.apply(self.model, self.precision)
-        norms = (module for module in self.model.modules() if isinstance(module, nn.BatchNorm2d))
         self.norms = [(norm, norm.momentum) for norm in norms if norm.momentum]
         targets = self.task.targets(source)
         self.batches = Batches(source, targets, recipe, seed, self.device, self.model.memory_format)

@@ -32,7 +32,11 @@ def build(model: nn.Module, recipe: Recipe, steps: int, muon_dtype: torch.dtype)
         return sgd
 
     # Depthwise kernels are separate filters, not a matrix; a zero kernel has no norm to move by.
-    convs = (module.weight for module in model.modules() if isinstance(module, nn.Conv2d))
+    # Under weight_norm and its like, a conv has no weight of its own.
+    owned = (
+        module.named_parameters(recurse=False) for module in model.modules() if isinstance(module, nn.Conv2d)
+    )
+    convs = (weight for each in owned for name, weight in each if name == "weight")
     kernels: dict[Any, None] = {kernel: None for kernel in convs if kernel.shape[1] > 1 and kernel.any()}
     norms = [module for module in model.modules() if isinstance(module, nn.BatchNorm2d)]
     multiples = {norm.bias: recipe.norm_bias_lr for norm in norms}
@@ -42,6 +46,7 @@ def build(model: nn.Module, recipe: Recipe, steps: int, muon_dtype: torch.dtype)
         if weight not in kernels:
             others[multiples.get(weight, 1.0)].append(weight)
     gain = min(MOST_MUON_GAIN, (recipe.muon_steps / steps) ** 0.5) if recipe.muon_steps else 1
+    gain *= recipe.lr / recipe.muon_at_lr if recipe.muon_at_lr else 1
     groups = [group(list(kernels), gain * recipe.muon_lr, momentum=recipe.muon_momentum, orthogonal=True)]
     for multiple, members in others.items():
         groups.append(group(members, multiple * recipe.lr, momentum=recipe.momentum, orthogonal=False))

@@ -16,7 +16,8 @@ from archlab.errors import InputError
 _NEEDS: dict[str, tuple[str, Collection[str]]] = {
     "nesterov": ("optimizer", {"sgd"}),
     **dict.fromkeys(
-        ("muon_lr", "muon_steps", "muon_momentum", "norm_bias_lr", "norm_weight_lr"), ("optimizer", ("muon",))
+        ("muon_lr", "muon_at_lr", "muon_steps", "muon_momentum", "norm_bias_lr", "norm_weight_lr"),
+        ("optimizer", ("muon",)),
     ),
     "hold": ("schedule", {"linear", "cosine", "exponential"}),
     "milestones": ("schedule", {"step"}),
@@ -50,13 +51,15 @@ class Recipe(Spec):
     optimizer: Literal["sgd", "adam", "muon"] = "sgd"
     """`muon` moves conv kernels by orthogonalised momentum, and the other parameters by Nesterov SGD."""
     lr: Float = Field(0.1, gt=0)
-    """The peak learning rate."""
+    """The peak learning rate. Under `muon`, changing it scales the kernels' step too."""
     momentum: Float = Field(0.9, ge=0, lt=1)
     """SGD's momentum, or Adam's first beta."""
     nesterov: bool = True
     """Nesterov's form of SGD's momentum."""
     muon_lr: Float = Field(0.05, gt=0)
     """The peak step of a conv kernel under `muon`, as a share of its norm. Depthwise kernels use `lr`."""
+    muon_at_lr: Float = Field(0.0, ge=0)
+    """The `lr` for which `muon_lr` is meant. A study takes the recipe's own `lr`, unless this is set; 0 for any."""
     muon_steps: Int = Field(0, ge=0)
     """The run's length for which `muon_lr` is meant; four times as many steps halve it. 0 for any length."""
     muon_momentum: Float = Field(0.8, ge=0, lt=1)
@@ -97,6 +100,8 @@ class Recipe(Spec):
     """Per-channel mean and deviation, the mean image, /255 alone, or whitening; from the training part alone."""
     init: Literal["he_fan_out", "he_fan_in", "pytorch"] = "he_fan_out"
     """How the built-in families' weights start."""
+    keep_statistics: bool = True
+    """Frozen BN layers stay in evaluation mode, and statistics that your family loads are not reset."""
 
     @field_validator("*", mode="before")
     @classmethod
@@ -137,12 +142,27 @@ class Recipe(Spec):
     def is_active(setting: str, values: Mapping[str, Any]) -> bool:
         if setting == "warmup_shape":
             return bool(values["warmup"])
+        if setting == "nesterov" and not values["momentum"]:
+            return False
         return setting not in _NEEDS or values[_NEEDS[setting][0]] in _NEEDS[setting][1]
 
     def settings(self) -> dict[str, Any]:
         """The settings that have an effect."""
         values = vars(self)
         return {name: value for name, value in values.items() if self.is_active(name, values)}
+
+    def effects(self, size: Side, roomy: bool, flips: bool) -> dict[str, Any]:
+        """What the settings that depend on the data come to. One that has no effect on it is None.
+
+        `roomy` images are cached larger than `size`, and are cropped with no padding.
+        """
+        pad, phases = round(self.shift * min(size)), self.phases(size, PHASES)
+        return {
+            "mirror": self.mirror if flips else None,
+            "shift": None if roomy else pad,
+            "padding": self.padding if pad and not roomy else None,
+            "start_scale": tuple(phases) if min(size) > LEAST_SIDE else None,
+        }
 
     def batch_for(self, images: int) -> int:
         """A run that sees few images gains more from further steps than it loses by smaller ones."""

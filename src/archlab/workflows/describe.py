@@ -16,6 +16,7 @@ from archlab.trainers.devices import usable_cores
 BATCH = 128
 MAX_SIDE = 4096
 MAX_CLASSES = 1_000_000
+MOST_REHEARSED = 10**8  # parameters, which a description otherwise never allocates
 
 
 def describe(
@@ -40,6 +41,8 @@ def describe(
         **vars(network.size(dims)),
         "stages": [asdict(stage) for stage in network.stages(dims)],
     }
+    if network.size(dims).params <= MOST_REHEARSED:
+        network.rehearse(dims)
     return description | (_speed(network, dims) if time else {})
 
 

@@ -9,6 +9,7 @@ import re
 import site
 import sys
 import sysconfig
+import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from hashlib import sha256
@@ -17,6 +18,8 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import cloudpickle
+
+from archlab.nets.network import FamilyError
 
 _FOLDERS = sysconfig.get_path("stdlib"), *site.getsitepackages(), str(Path(__file__).parents[2])
 _LIBRARIES = [Path(folder).resolve() for folder in _FOLDERS]
@@ -78,7 +81,7 @@ def _run_file(path: Path) -> ModuleType:
 
 
 class Dependencies:
-    """The user's own functions, classes and constants that a function can used."""
+    """The user's own functions, classes and constants that a function can reach."""
 
     def __init__(self, function: object) -> None:
         self.modules: set[ModuleType] = set()
@@ -174,3 +177,14 @@ def _source(code: CodeType) -> object:
         if isinstance(node, ast.FunctionDef | ast.ClassDef) and ast.get_docstring(node) is not None:
             del node.body[0]
     return ast.unparse(tree)
+
+
+def told(error: BaseException) -> str:
+    """An exception in one line, with the last place in the user's code that it passed."""
+    if isinstance(error, FamilyError):
+        return error.message
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [f for f in frames if not (f.filename.startswith("<") or is_library(f.filename))]
+    place = f" ({Path(own[-1].filename).name}, line {own[-1].lineno}: {own[-1].line})" if own else ""
+    first, *_ = str(error).strip().splitlines() or [""]
+    return f"{type(error).__name__}: {first}{place}"

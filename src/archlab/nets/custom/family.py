@@ -3,7 +3,6 @@
 import inspect
 import pickle
 import re
-import traceback
 from collections.abc import Callable
 from functools import cache, reduce
 from operator import or_
@@ -15,7 +14,7 @@ from pydantic import BeforeValidator, create_model
 
 from archlab.config.schema import Float, Int
 from archlab.errors import InputError, suggest
-from archlab.nets.custom.code import Dependencies, imported, is_library
+from archlab.nets.custom.code import Dependencies, imported, told
 from archlab.nets.network import Dims, FamilyError, Init, Network
 from archlab.nets.traced import Traced
 
@@ -40,7 +39,16 @@ class Own(Traced):
         except ValueError as error:
             blamed = [word for word in re.findall(r"\w+", str(error)) if word in vars(self)]
             raise InputError(f"{self.name} can't be built: {error}", *blamed[:1]) from None
+        except SystemExit as error:
+            raise FamilyError(f"{told(error)}; raise ValueError for knobs that can't be built") from None
         return Foreign(body, dims)
+
+    def rehearse(self, dims: Dims) -> str:
+        from archlab.nets.custom.rehearsal import loaded_digest, rehearse
+
+        with self.explained(dims):
+            rehearse(self, dims)
+            return loaded_digest(self, dims)
 
     @classmethod
     def check_knob(cls, knob: str, value: object) -> Any:
@@ -53,10 +61,10 @@ class Own(Traced):
         fields = type(self).model_fields
         return {k: v for k, v in vars(self).items() if v is not None or fields[k].default is not None}
 
-    def explain_failure(self, error: Exception, dims: Dims) -> InputError | None:
+    def explain_failure(self, error: BaseException, dims: Dims) -> InputError | None:
         if isinstance(error, InputError) and not isinstance(error, FamilyError):
             return None
-        return FamilyError(f"{self.name} fails on {'x'.join(map(str, dims.shape))} images: {_told(error)}")
+        return FamilyError(f"{self.name} fails on {'x'.join(map(str, dims.shape))} images: {told(error)}")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _revive, (self.own_pickle, vars(self))
@@ -102,7 +110,7 @@ def _of_reference(source: str, name: str, folder: Path, files: list[Path]) -> ty
     except InputError:
         raise
     except (Exception, SystemExit) as error:
-        raise FamilyError(f"{source} can't be imported: {_told(error)}") from error
+        raise FamilyError(f"{source} can't be imported: {told(error)}") from error
 
 
 def _of_function(function: Callable[..., object]) -> type[Network]:
@@ -175,13 +183,3 @@ def _knob_type(annotation: Any) -> Any:
         kinds = [NoneType if argument is NoneType else _knob_type(argument) for argument in arguments]
         return reduce(or_, kinds) if all(kinds) else None
     return _SCALARS.get(annotation) if isinstance(annotation, type) else None
-
-
-def _told(error: BaseException) -> str:
-    """An exception in one line, with the last place in the user's code that it passed."""
-    if isinstance(error, FamilyError):
-        return error.message
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [f for f in frames if not (f.filename.startswith("<frozen") or is_library(f.filename))]
-    place = f" ({Path(own[-1].filename).name}, line {own[-1].lineno}: {own[-1].line})" if own else ""
-    return f"{type(error).__name__}: {error}{place}"

@@ -21,6 +21,7 @@ class CapsNet(Traced):
     """CapsNet: two convs, then one capsule per class, reached by routing by agreement."""
 
     family = "capsnet"
+    ignores = ("init", "label_smoothing")
 
     channels: knobs.Channels = 256
     """The first conv's width."""

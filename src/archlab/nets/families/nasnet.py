@@ -26,6 +26,7 @@ class NASNet(Traced):
     """NASNet-A: searched cells of separable convs and pools, each reading the two cells before it."""
 
     family = "nasnet"
+    ignores = ()
 
     layout: Annotated[
         knobs.Layout, Field(description="`imagenet` has a strided stem and two more reduction cells.")

@@ -46,7 +46,7 @@ class Torchvision(Traced):
         options = {"aux_logits": False, "init_weights": True} if has_side_heads else {}
         return ForRGB(get_model(self.model, num_classes=dims.classes, **options), dims, self.resize)
 
-    def explain_failure(self, error: Exception, dims: Dims) -> InputError:
+    def explain_failure(self, error: BaseException, dims: Dims) -> InputError:
         height, width = (self.resize, self.resize) if self.resize else dims.shape[1:]
         fix = f"set resize to {self.published_dims().shape[1]}"
         return InputError(f"{self.model} can't read {height}x{width} images; {fix} ({error})", "resize")

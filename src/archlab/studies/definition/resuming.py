@@ -19,7 +19,7 @@ _FREE: set[Where] = {
     ("latency",),  # checked against the measured ones, where a search depends on them
     ("data", "source"),
     ("data", "root"),
-    ("data", "flip"),
+    *(("data", key) for key in ("splits", "images", "flip")),
     *(("search", key) for key in ("trials", "hours", "start_with")),
     *(("ablation", key) for key in ("vary", "arms", "components", "design", "match", "unmatched")),
     *(("ablation", key) for key in ("seeds", "margin", "published", "labels")),
@@ -38,6 +38,12 @@ def check_settings(study: Study, earlier: Resolved, states: Mapping[Any, Collect
         raise InputError(
             "an arm of this name failed and was removed; give this one another", "ablation", "arms", name
         )
+    for name, family in study.resolved.families.items():
+        then = earlier.families.get(name, family).loaded
+        if changed := [net for net, digest in family.loaded.items() if then.get(net, digest) != digest]:
+            raise InputError(
+                f"the weights that {changed[0]} loads have changed since this study started. {WAY_OUT}"
+            )
     for where, old, new in _differences(before, now, ()):
         removed = new is _ABSENT and where[:-1] in _GROWING
         if removed and (where[0] != "arms" or states.get(where[1]) == {"failed"}):
@@ -69,7 +75,7 @@ _ABSENT = object()
 def _differences(old: Any, new: Any, where: Where) -> Iterator[tuple[Where, Any, Any]]:
     if (
         where in _FREE
-        or where[::2] == ("families", "reference")
+        or where[::2] in (("families", "reference"), ("families", "loaded"))
         or (old is _ABSENT and where[:-1] in _GROWING)
     ):
         return

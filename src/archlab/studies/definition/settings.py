@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from pydantic import Field
+
 from archlab import tasks
 from archlab.config.schema import Spec
 from archlab.data import DataSpec
@@ -19,6 +21,9 @@ class Family(Spec):
     reference: str
     code: str | None  # the digest of a user's own
     defaults: Knobs
+    loaded: dict[str, str] = Field(
+        default_factory=dict
+    )  # for some of its nets, a digest of the weights they load
 
 
 class Resolved(Spec):

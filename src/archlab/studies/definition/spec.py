@@ -101,6 +101,8 @@ class ResourceSpec(Spec):
     """On a GPU, replay each step as a CUDA graph, once a trial has checked that it agrees with an eager step."""
     checkpoint_seconds: Float = Field(60, gt=0)
     """How often a trial saves its state; less often if that would take over 5% of its time."""
+    hang_seconds: Float = Field(600, gt=0)
+    """A trial that is this late with both its checkpoint and its epoch is started again once, and then fails."""
 
 
 class TrackingSpec(Spec):

@@ -1,8 +1,10 @@
 """A study, resolved and checked: what its names refer to, and its space or arms."""
 
 import copy
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -52,9 +54,14 @@ def resolve(file: StudyFile, stored: Settings | None = None) -> Study:
         with under("data"):
             dims = nets.Dims(*data.peek(spec.data))
         defaults = {name: _defaults(family, earlier) for name, family in families.items()}
-        resolver = Resolver(dims, families, defaults, recipes, main)
+        # A study from before these checks goes on with the arms and modules that it has.
+        checks = not earlier or earlier.data.edition > 1
+        roomy = (spec.data.cache_size or 0) > min(dims.shape[1:])
+        effects = partial(Recipe.effects, size=dims.shape[1:], roomy=roomy, flips=spec.data.flips)
+        resolver = Resolver(dims, families, defaults, recipes, main, effects if checks else None)
         space, arms, notes = _design(spec, resolver)
         known = list(_known(spec.search, resolver))
+        loaded = _rehearsed([*known, *(arm.candidate for arm in arms)], space) if checks else {}
     resolved = Resolved(
         **{key: value for key, value in spec if key not in ("trainer", "small", "tracking")},
         metric="error",
@@ -64,12 +71,37 @@ def resolve(file: StudyFile, stored: Settings | None = None) -> Study:
         },
         recipes=bases,
         families={
-            name: Family(reference=references[name], code=family.code_digest, defaults=defaults[name])
+            name: Family(
+                reference=references[name],
+                code=family.code_digest,
+                defaults=defaults[name],
+                loaded=loaded.get(name, {}),
+            )
             for name, family in families.items()
         },
         arms={arm.name: arm.candidate.knobs for arm in arms},
     )
     return Study(file, spec, resolver, space, known, arms, resolved, notes)
+
+
+def _rehearsed(candidates: list[Candidate], space: Space | None) -> dict[str, dict[str, str]]:
+    """Try the nets of the user's own families. Returns the digests of what they load, by family and name."""
+    entries = enumerate(space.entries) if space else ()
+    own = [index for index, entry in entries if space and space.resolver.families[entry.family].code_digest]
+    loaded: dict[str, dict[str, str]] = defaultdict(dict)
+    crashes: dict[str, InputError] = {}
+    for candidate in [*candidates, *(each for index in own if space for each in space.examples(index))]:
+        if (network := candidate.network).code_digest and network.name not in loaded[network.family]:
+            try:
+                loaded[network.family][network.name] = network.rehearse(candidate.dims)
+            except InputError as fault:
+                if isinstance(fault.__cause__, nets.FamilyError):
+                    raise
+                crashes.setdefault(network.family, fault)
+    for family, crash in crashes.items():
+        if not loaded[family]:  # a crash of only some nets misleads nobody, and costs only their trials
+            raise crash
+    return loaded
 
 
 def _precision(recipes: dict[str, Recipe], earlier: Resolved | None) -> str:
@@ -195,5 +227,9 @@ def _recipes(spec: StudySpec, main: str, base: Path, earlier: Resolved | None) -
         else:
             with under(*where):
                 path = catalog.find("trainers", name, base)
-            recipes[name] = Recipe.read(path)
+            recipe = Recipe.read(path)
+            # What the file leaves open is settled when the study begins.
+            settled = stored.get(name) or recipe.model_copy(update={"muon_at_lr": recipe.lr})
+            left_open = {"muon_at_lr", "keep_statistics"} - recipe.model_fields_set
+            recipes[name] = recipe.model_copy(update={key: getattr(settled, key) for key in left_open})
     return recipes

@@ -10,7 +10,7 @@ from typing import Any
 from archlab.config import catalog, yamlfile
 from archlab.config.document import Document, Where, split_key
 from archlab.data import KNOWN
-from archlab.errors import InputError, redact, under
+from archlab.errors import InputError, redact, under, without_secrets
 from archlab.search_space.candidates import TRAINER, Knobs
 
 StudySource = str | os.PathLike[str] | Mapping[str, Any]
@@ -155,7 +155,11 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def _redacted(value: Any) -> Any:
+def _redacted(value: Any, key: str = "") -> Any:
     if isinstance(value, dict):
-        return {key: _redacted(item) for key, item in value.items()}
-    return redact(value) if isinstance(value, str) else value
+        return {key: _redacted(item, key) for key, item in value.items()}
+    return (
+        (without_secrets if key in ("uri", "tracking.uri", "tracking") else redact)(value)
+        if isinstance(value, str)
+        else value
+    )

@@ -1,7 +1,7 @@
 """Reads older formats. A folder changes only when it is run again, and its record's lines never do.
 
-Format 2 stores the split and the precision, and names the task and the metric. A format 1 study gets its split
-at its next launch, from `data.splits`, which must therefore keep those rules.
+Format 2 stores the split and the precision, and names the task and the metric. A format 1 study reads its data
+by edition 1 of the rules, which give it the pixels and the split that it had.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,7 +15,11 @@ Json = dict[str, Any]
 
 def _from_1(manifest: Json) -> Json:
     gained: Json = {"task": "classification", "metric": "error", "search": {}, "ablation": None}
-    return manifest | {"resolved": gained | manifest["resolved"]}
+    resolved = gained | manifest["resolved"]
+    resolved["data"]["edition"] = 1
+    for recipe in (resolved["trainer"], *resolved["other_trainers"].values(), *resolved["recipes"].values()):
+        recipe["keep_statistics"] = False
+    return manifest | {"resolved": resolved}
 
 
 _STEPS: list[Callable[[Json], Json]] = [_from_1]
