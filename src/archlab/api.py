@@ -8,10 +8,12 @@ import shlex
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from archlab.errors import InputError, redact
+from archlab.errors import InputError, redact, without_secrets
+from archlab.files import errors_explained, local
 
 if TYPE_CHECKING:
     from archlab.dashboards.terminal.live import LiveView
@@ -21,9 +23,11 @@ if TYPE_CHECKING:
     from archlab.studies.picking import Pick
     from archlab.studies.results import Results
 
+_QUOTES = " '\""
 Folder = str | os.PathLike[str]  # `Results` stand for theirs
 
 
+@errors_explained()
 def run(
     study: StudySource,
     *,
@@ -46,12 +50,13 @@ def run(
     command = _command(study, dir, set, small, address) + " --in-process" * in_process
     with _view(quiet, panel=not in_process) as view:  # a panel would draw over a debugger
         try:
-            return run.run(file, folder, connect, view, report.publish, command)
+            return run.run(file, folder, connect, view, partial(report.publish, note=view.note), command)
         except KeyboardInterrupt:
             view.note(f"Interrupted. Finished trials are kept; to resume, run again: {command}")
             raise
 
 
+@errors_explained()
 def plan(
     study: StudySource,
     *,
@@ -81,6 +86,7 @@ def describe(
     return describe.describe(model, knobs, classes, input, time)
 
 
+@errors_explained()
 def load(folder: Folder) -> Results:
     """A study's results so far. This only reads."""
     from archlab.studies.results import Results
@@ -88,6 +94,7 @@ def load(folder: Folder) -> Results:
     return Results.read(Path(folder))
 
 
+@errors_explained()
 def status(folder: Folder) -> Results:
     """As `load`, after closing any trials that a killed driver left open."""
     from archlab.workflows import report
@@ -95,6 +102,7 @@ def status(folder: Folder) -> Results:
     return report.status(Path(folder), _note)
 
 
+@errors_explained()
 def report(*folders: Folder, out: str | Path | None = None) -> Path:
     """Write each study's tables, figures and report, also while it runs, and bring MLflow up to date.
 
@@ -102,9 +110,10 @@ def report(*folders: Folder, out: str | Path | None = None) -> Path:
     """
     from archlab.workflows import report
 
-    return report.report(list(dict.fromkeys(map(Path, folders))), out, _note)
+    return report.report(list(dict.fromkeys(map(Path, folders))), out and local(out), _note)
 
 
+@errors_explained()
 def pick(
     folder: Folder,
     within: float | None = None,
@@ -131,6 +140,7 @@ def pick(
         return confirmed(results, choice, seeds, address, view)
 
 
+@errors_explained()
 def export(
     folder: Folder,
     trial: int | Pick,
@@ -147,12 +157,13 @@ def export(
     if isinstance(trial, Pick) and Path(trial.folder).resolve() != results.folder.resolve():
         raise InputError(f"this is a pick from {trial.folder}, and not from {results.folder}", "trial")
     number = trial.trial if isinstance(trial, Pick) else int(trial)
-    destination = Path(out or results.folder / "exports" / f"trial-{number}")
+    destination = local(out or results.folder / "exports" / f"trial-{number}")
     with _view() as view:
         export.export(results, number, destination, retrain, address, view)
     return destination
 
 
+@errors_explained()
 def load_model(path: str | Path, family: str | Callable[..., Any] | None = None) -> Model:
     """An export, ready to classify image files. `family` is the code of a family of your own."""
     from archlab.exports.model import Model
@@ -165,24 +176,28 @@ def ui(runs: Folder = "runs", port: int | None = None) -> Iterator[dict[str, str
     """Serve MLflow's UI on loopback while the block runs. Yields each study's link, the latest first."""
     from archlab.workflows.ui import serving
 
-    with serving(Path(runs), port, _note) as links:
+    with errors_explained(), serving(Path(runs), port, _note) as links:
         yield links
 
 
-def audit(source: str | Path, *, root: str | Path | None = None) -> dict[str, Any]:
-    """What a data set holds, and what is wrong with it."""
+@errors_explained()
+def audit(source: str | Path, *, root: str | Path | None = None, **keys: Any) -> dict[str, Any]:
+    """What a data set holds, and what is wrong with it. `keys` are those of a study's `data`, such as `label`."""
     from archlab import data
 
-    return data.audit(data.DataSpec.parse({"source": source, "root": root}).anchored(Path()), _note)
+    return data.audit(data.DataSpec.parse({"source": source, "root": root, **keys}).anchored(Path()), _note)
 
 
-def init(source: str | Path = "digits", file: str | Path = "study.yaml", *, ablation: bool = False) -> Path:
-    """Write a commented study for a data set, sized to fit it."""
+@errors_explained()
+def init(
+    source: str | Path = "digits", file: str | Path = "study.yaml", *, ablation: bool = False, **keys: Any
+) -> Path:
+    """Write a commented study for a data set, sized to fit it. `keys` describe the data, as for `audit`."""
     from archlab.workflows import init
 
     if Path(file).exists():
         raise InputError(f"{file} already exists; name another file with --out")
-    return init.write(source, Path(file), ablation)
+    return init.write(source, local(file), ablation, keys)
 
 
 def doctor(*, address: str | None = None) -> dict[str, Any]:
@@ -229,7 +244,9 @@ def _command(
     pairs = set.items() if isinstance(set, Mapping) else ()
     changes = [f"{key}={json.dumps(value, default=str)}" for key, value in pairs] or list(set)
     words = ["archlab", "run", os.fspath(study)] + ["--dir", str(dir)] * bool(dir) + ["--small"] * small
-    words += [word for change in changes for word in ("--set", change)]
+    for key, _, value in (change.partition("=") for change in changes):
+        is_uri = key.strip() in ("tracking", "tracking.uri")
+        words += ["--set", f"{key}={without_secrets(value.strip(_QUOTES)) if is_uri else value}"]
     return shlex.join(map(redact, words + (["--address", address] if address else [])))
 
 

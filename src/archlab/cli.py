@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import json
 import signal
 import sys
@@ -30,6 +31,10 @@ Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Suc
 Dir = Annotated[Path | None, Option(help="Where study folders go.  [default: runs]")]
 Small = Annotated[bool, Option("--small", help="Use the study's own laptop-sized settings.")]
 Address = Annotated[str | None, Option(help="Join this Ray cluster: HOST:PORT or auto.")]
+Source = Annotated[str, Argument(help="A folder, a zip file, a table or list, an .npz or a known name.")]
+Keys = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="A key of data, such as label=breed.")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
@@ -77,11 +82,8 @@ def describe(
     as_json: Json = False,
 ) -> None:
     """Show a model's stages and exact size."""
-    from archlab.config.yamlfile import assignment
-
-    values: dict[str, Any] = {"classes": classes, "input": input, "time": time}
-    values |= {key: value.data for key, value in map(assignment, knobs or ())}
-    result = archlab.describe(model, **values)
+    options: dict[str, Any] = {"classes": classes, "input": input, "time": time}
+    result = archlab.describe(model, **options | _keys(knobs))
     _print_json(result) if as_json else printing.description(result)
 
 
@@ -165,23 +167,25 @@ def ui(
 
 @app.command()
 def data(
-    source: Annotated[str, Argument(help="An image folder, a CSV, an .npz or a known name.")],
+    source: Source,
     root: Annotated[Path | None, Option(help="Where a known data set's files are.")] = None,
+    set: Keys = None,
     as_json: Json = False,
 ) -> None:
     """Audit a data set: its classes, counts, unreadable files and copies."""
-    result = archlab.audit(source, root=root)
+    result = archlab.audit(source, **{"root": root} | _keys(set))
     _print_json(result) if as_json else printing.audit(result)
 
 
 @app.command()
 def init(
-    source: Annotated[str, Argument(help="An image folder, a CSV, an .npz or a known name.")] = "digits",
+    source: Source = "digits",
     out: Annotated[Path, Option(help="The file to write.")] = Path("study.yaml"),
     ablation: Annotated[bool, Option("--ablation", help="Write an ablation, not a search.")] = False,
+    set: Keys = None,
 ) -> None:
     """Write a commented study for your data."""
-    file = archlab.init(source, out, ablation=ablation)
+    file = archlab.init(source, out, ablation=ablation, **_keys(set))
     printing.next_step(f"Wrote {file}. Next", "plan", file, "--time")
 
 
@@ -208,12 +212,20 @@ def schema() -> None:
     _print_json(archlab.study_schema())
 
 
+def _keys(assignments: list[str] | None) -> dict[str, Any]:
+    from archlab.config.yamlfile import assignment
+
+    return {key.removeprefix("data."): value.data for key, value in map(assignment, assignments or ())}
+
+
 def _print_json(value: object) -> None:
     print(json.dumps(value, indent=1))
 
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that lacks a character
     # Scanning the libraries' many objects would take a second as they load, and another at the exit.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,23 @@ from archlab.errors import InputError, StudyError
 
 PARTIAL = ".partial"
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_UNUSABLE = (
+    errno.EACCES,
+    errno.EPERM,
+    errno.EROFS,
+    errno.EEXIST,
+    errno.ENOTDIR,
+    errno.EISDIR,
+    errno.ENAMETOOLONG,
+)
+
+
+def local(path: str | Path) -> Path:
+    if re.match(r"[A-Za-z][\w+]+:/", str(path)):
+        raise InputError(
+            f"{path} is a URL, and archlab writes to folders; mount it, or copy the files afterwards"
+        )
+    return Path(path)
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:
@@ -26,12 +44,13 @@ def write_atomically(path: Path, content: bytes | str) -> None:
 
 
 @contextmanager
-def write_errors_explained() -> Iterator[None]:
+def errors_explained() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno in (errno.EACCES, errno.EROFS, errno.EEXIST, errno.ENOTDIR) and error.filename:
-            raise InputError(f"{error.filename} can't be used: {error.strerror}") from None
+        if error.errno in _UNUSABLE and error.filename:
+            place = Path(error.filename).parent if str(error.filename).endswith(PARTIAL) else error.filename
+            raise InputError(f"{place} can't be used: {error.strerror}") from None
         if error.errno not in DISK_FULL:
             raise
         raise StudyError(

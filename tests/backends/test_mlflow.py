@@ -1,4 +1,6 @@
+import json
 import logging
+import os
 import shutil
 import socket
 import sqlite3
@@ -11,11 +13,11 @@ from logging.handlers import BufferingHandler
 import pytest
 
 import archlab
-from archlab import InputError, nets
+from archlab import InputError, api, nets
 from archlab.backends.mlflow import background, mirror, server as ui, store, views
 from archlab.config import catalog
 from archlab.trainers import Recipe
-from tests.helpers import mlflow_runs, search, wait_for
+from tests.helpers import free_port, mlflow_runs, search, wait_for
 
 
 def histories(runs, uri=None):
@@ -139,3 +141,50 @@ def test_a_database_error_is_raised_and_not_also_printed(runs):
         client.set_experiment_tag("0", "key", "value")
     logging.getLogger("mlflow").removeHandler(printed)
     assert printed.buffer == []
+
+
+@pytest.mark.parametrize(
+    "uri",
+    [
+        "me:hunter2@127.0.0.1:{}",
+        "http://me:a hunter2@127.0.0.1:{}",
+        "http://me:1/#?@hunter2@127.0.0.1:{}",
+        "http://127.0.0.1:{}?token=hunter2",
+    ],
+)
+def test_a_secret_is_neither_shown_nor_stored(simulated, runs, monkeypatch, capfd, uri):
+    monkeypatch.setattr(background, "LAST_TRIES", 1)
+    changes = [f"tracking.uri={json.dumps(uri.format(free_port()))}"]
+    folder = simulated.run(search(1), dir=runs, set=changes).folder
+    told = "".join(capfd.readouterr()) + api._command("s.yaml", None, changes, False, None)
+    assert "MLflow" in told or "not supported" in told
+    assert "hunter2" not in told + (folder / "study.json").read_text() + (folder / "record.jsonl").read_text()
+
+
+@pytest.mark.parametrize("uri", ["databricks", "file:./mlruns"])
+def test_an_unsupported_store_is_named_and_the_local_one_is_used(simulated, runs, capsys, uri):
+    results = simulated.run(search(1, tracking=uri), dir=runs)
+    assert f"{uri} is not supported" in capsys.readouterr().err
+    assert histories(runs) == recorded(results)
+
+
+def test_a_passing_fault_at_the_end_leaves_no_run_open_and_no_setting_changed(simulated, runs, monkeypatch):
+    faults, usual = [ConnectionError("503")], mirror.Mirror.summarise
+
+    def summarise(self, results):
+        if faults:
+            raise faults.pop()
+        usual(self, results)
+
+    monkeypatch.setattr(mirror.Mirror, "summarise", summarise)
+    simulated.run(search(1), dir=runs)
+    assert mlflow_runs(runs, "s")[0][0].data.tags["front"] == "true"
+    assert "MLFLOW_HTTP_REQUEST_MAX_RETRIES" not in os.environ
+
+
+def test_a_corrupt_database_is_named(simulated, runs, monkeypatch):
+    monkeypatch.setattr(background, "LAST_TRIES", 1)
+    (runs / store.DATABASE).write_bytes(b"no database" * 100)
+    assert len(simulated.run(search(1), dir=runs).front) == 1
+    with pytest.raises(InputError, match=r"mlflow\.db is damaged; move it away"), archlab.ui(runs):
+        pass

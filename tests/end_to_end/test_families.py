@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from pathlib import Path
 
 import numpy as np
@@ -66,23 +67,25 @@ def test_the_documented_own_family_runs(runs):
     assert archlab.run(study, dir=runs, set={"search.trials": 3}).front["val_error"].min() < 45
 
 
-def test_a_crash_and_a_dying_worker_cost_only_their_own_trials(runs, tmp_path):
+def test_a_crash_and_a_dying_worker_cost_only_their_own_trials(runs, tmp_path, monkeypatch):
     marker = tmp_path / "died"
 
     def fragile(shape, classes, *, fault="none"):
         class Net(nn.Linear):
             def forward(self, images):
-                if not images.is_meta and fault == "raises":
+                if len(images) > 3 and fault == "raises":
                     raise ArithmeticError("no good")
-                if not images.is_meta and fault == "dies once" and not marker.exists():
+                if len(images) > 3 and fault == "dies once" and not marker.exists():
                     marker.touch()
                     os._exit(1)
-                if not images.is_meta and fault == "no memory":
+                if len(images) > 3 and fault == "no memory":
                     raise RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED")
                 return super().forward(images.flatten(1))
 
-        return Net(64, classes)
+        return Net(int(Path("inputs.txt").read_text()), classes)
 
+    monkeypatch.chdir(tmp_path)
+    Path("inputs.txt").write_text("64")
     space = {"family": fragile, "fault": ["none", "raises", "dies once", "no memory"]}
     trials = archlab.run(
         {"data": "digits", "trainer": {"epochs": 2}, "space": space}, dir=runs
@@ -97,6 +100,24 @@ def test_a_crash_and_a_dying_worker_cost_only_their_own_trials(runs, tmp_path):
     assert trials.loc["raises", "failure"] == "ArithmeticError: no good"
     assert trials.loc["dies once", "val_error"] == trials.loc["none", "val_error"]
     assert marker.exists()
+
+
+def test_a_trial_that_hangs_is_started_again(runs, tmp_path):
+    marker = tmp_path / "hung"
+
+    class Net(nn.Linear):
+        def __init__(self, shape, classes):
+            super().__init__(64, classes)
+
+        def forward(self, images):
+            if len(images) > 3 and not marker.exists():
+                marker.touch()
+                time.sleep(1000)
+            return super().forward(images.flatten(1))
+
+    study = {"data": "digits", "trainer": {"epochs": 2}, "space": {"family": Net}}
+    results = archlab.run(study | {"resources": {"hang_seconds": 10, "checkpoint_seconds": 1}}, dir=runs)
+    assert (list(results.trials["state"]), marker.exists()) == (["complete"], True)
 
 
 def test_in_this_process_a_study_has_the_same_numbers_and_leaves_the_caller_as_it_was(runs):

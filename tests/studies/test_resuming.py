@@ -61,7 +61,9 @@ def test_changed_data_is_refused_and_moved_data_is_not(simulated, runs, tmp_path
 
 def test_a_study_keeps_its_split_when_the_rules_change(simulated, runs, monkeypatch):
     first = simulated.run(search(1), dir=runs).manifest.data
-    monkeypatch.setattr("archlab.data.splits._lots", lambda indices, seed: indices)
+    monkeypatch.setattr(
+        "archlab.data.splits.Lottery._lots", lambda self, *_: np.arange(len(self.labels), dtype="u8")
+    )
     assert simulated.run(search(2), dir=runs).manifest.data == first
     assert simulated.run(search(1, name="new"), dir=runs).manifest.data.fingerprint != first.fingerprint
     (runs / "s" / "split.npz").write_bytes(b"")

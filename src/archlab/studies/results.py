@@ -232,12 +232,13 @@ class Results:
         return next((trial.knobs[LR] for trial in self.record.trials if trial.arm == arm), math.nan)
 
 
-def to_csv(frame: pd.DataFrame) -> str:
+def to_csv(table: pd.DataFrame | dict[str, Any]) -> str:
     """A spreadsheet would run text that starts like a formula, so that gets an apostrophe ahead of it."""
 
     def inert(value: Any) -> Any:
         risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
         return f"'{value}" if risky else value
 
+    frame = pd.DataFrame(table)
     words = {str(name): frame[name].map(inert) for name in frame.select_dtypes(exclude=["number", "bool"])}
     return frame.assign(**words).to_csv(index=False, float_format="%.10g")

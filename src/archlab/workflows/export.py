@@ -12,7 +12,6 @@ from archlab import data, nets
 from archlab.errors import InputError, StudyError
 from archlab.exports import model as models, onnx_file
 from archlab.exports.module import NETWORK, NORMALIZE, load
-from archlab.files import write_errors_explained
 from archlab.search_space.candidates import model_knobs
 from archlab.studies.results import Results
 from archlab.studies.storage import ArtifactStore, Manifest, Record, Trial
@@ -21,7 +20,6 @@ from archlab.workflows import retrain as retraining
 from archlab.workflows.launching import View
 
 
-@write_errors_explained()
 def export(results: Results, number: int, out: Path, retrain: bool, address: str | None, view: View) -> None:
     trials, manifest = results.record.trials, results.manifest
     if not 0 <= number < len(trials):
@@ -81,14 +79,13 @@ def _trained(
     results: Results, trial: Trial, retrain: bool, address: str | None, view: View
 ) -> tuple[Trial, Path]:
     """The run whose weights are exported, and their file."""
-    if (
-        trial.state == "complete"
-        and (weights := ArtifactStore(results.record).weights(trial.number)).exists()
-    ):
-        return trial, weights
+    kept = ArtifactStore(results.record)
+    if trial.state == "complete" and kept.has_weights(trial.number):
+        return trial, kept.weights(trial.number)
     [earlier] = retraining.found(results.folder, [(trial, trial.seed)])
     if not retrain and not (earlier and earlier.state == "complete"):
-        why = "off the front, so its weights were dropped" if trial.state == "complete" else trial.state
+        why: str = "off the front, so its weights were dropped" if trial.state == "complete" else trial.state
+        why = f"damaged in {kept.weights(trial.number)}" if kept.weights(trial.number).exists() else why
         raise InputError(f"trial {trial.number} is {why}; add --retrain to train it again")
     [run] = retraining.retrain(results.folder, [(trial, trial.seed)], address, view)
     if run.state != "complete":
@@ -120,6 +117,7 @@ def _description(
     manifest: Manifest, trial: Trial, run: Trial, network: nets.Network, kind: str
 ) -> dict[str, Any]:
     channels, height, width = manifest.data.cached_shape
+    scaling = f"scale deeper values so that {white} is 255, " if (white := manifest.data.white) else ""
     return {
         "format": models.FORMAT,
         "study": manifest.name,
@@ -136,10 +134,11 @@ def _description(
         "preprocessing": {
             "fit_to": list(manifest.data.cached_shape),
             "outside_the_model": (
-                f"turn upright by EXIF, lay over white, convert to {'RGB' if channels == 3 else 'grey'}, and apply "
-                f"Pillow's ImageOps.fit(image, ({width}, {height}), BICUBIC); stack as N x H x W x C of uint8"
+                f"{scaling}turn upright by EXIF, lay over white, convert to {'RGB' if channels == 3 else 'grey'}, "
+                f"and apply Pillow's ImageOps.fit(image, ({width}, {height}), BICUBIC); stack as N x H x W x C of uint8"
             ),
             "normalize": kind,
+            **({"white": manifest.data.white} if manifest.resolved.data.edition > 1 else {}),
         },
         "val_error": run.error if run.metric in run.curve else None,
         "test_error": run.result.get("test_error"),

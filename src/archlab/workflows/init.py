@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 from pathlib import Path
+from typing import Any
 
 from archlab import data
 from archlab.errors import InputError
@@ -14,6 +15,7 @@ name: {name}
 
 data:                       # {classes} classes, read as {shape}
   source: {source}
+{keys}\
   flip: {flip:<5}               # true if a mirrored image keeps its label; false for text and digits
 {splits}  # image_size: 32          # smaller images train much faster
   # train_size: 5000        # train on a part of the data
@@ -58,8 +60,8 @@ ENOUGH_IMAGES = 5000  # to measure an error to about half a point
 LEAST_STEPS = 15  # in an epoch
 
 
-def write(source: str | Path, file: Path, ablation: bool) -> Path:
-    written = data.DataSpec.parse({"source": str(source)})
+def write(source: str | Path, file: Path, ablation: bool, keys: dict[str, Any]) -> Path:
+    written = data.DataSpec.parse({"source": str(source), **keys})
     spec = written.anchored(Path())
     shape, classes = data.peek(spec)
     relative = spec.source not in data.KNOWN and not Path(written.source).expanduser().is_absolute()
@@ -74,6 +76,7 @@ def write(source: str | Path, file: Path, ablation: bool) -> Path:
         classes=classes,
         shape="x".join(map(str, shape)),
         source=json.dumps(place, ensure_ascii=False),
+        keys="".join(f"  {key}: {json.dumps(getattr(spec, key))}\n" for key in keys if key != "flip"),
         flip=str(spec.flips).lower(),
         recipe="sgd" if ablation else "fast",
         **_fitted(spec, classes, ablation),
@@ -92,7 +95,9 @@ def _fitted(spec: data.DataSpec, classes: int, ablation: bool) -> dict[str, obje
     counts = data.count(spec)
     each = min(ENOUGH_IMAGES, counts["train"] // 5, (counts["train"] - classes) // 2)
     purposes = {"val": "models are chosen on these", "test": "these check the choice"}
-    lacking = [split for split in purposes if not counts[split] and each]
+    lacking = [
+        split for split in purposes if not counts[split] and each and getattr(spec, f"{split}_size") is None
+    ]
     lines = (f"  {f'{split}_size: {each}':<26}# images set aside; {purposes[split]}\n" for split in lacking)
     left = counts["train"] - each * len(lacking)
     batch_size = next((size for size in (128, 64, 32) if left >= LEAST_STEPS * size), 16)

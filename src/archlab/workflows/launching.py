@@ -15,7 +15,7 @@ from archlab import data
 from archlab.backends.mlflow.background import preparing
 from archlab.config.document import Document
 from archlab.errors import InputError, under
-from archlab.files import write_errors_explained
+from archlab.files import errors_explained, local
 from archlab.studies.definition import Overrides, Study, StudyFile, StudySource, resolve, resuming, study_file
 from archlab.studies.definition.spec import MOST_TRIALS
 from archlab.studies.execution import executor as executors
@@ -39,6 +39,7 @@ def locate(
     source: StudySource, runs: str | Path | None = None, overrides: Overrides = (), small: bool = False
 ) -> tuple[StudyFile, Path]:
     """A study, which may be given as its folder, and the folder that it runs in."""
+    runs = runs and local(runs)
     if not (isinstance(source, str | PathLike) and manifests.exists(folder := Path(source))):
         file = study_file.read(source, overrides, small)
         return file, manifests.folder_for(Path(runs or "runs"), file.document.data.get("name", "study"))
@@ -145,7 +146,7 @@ def launching(file: StudyFile) -> Iterator[tuple[ExitStack, threading.Event]]:
         interrupted.set()
         raise KeyboardInterrupt
 
-    with file.document.blamed(), write_errors_explained(), ExitStack() as stack:
+    with file.document.blamed(), errors_explained(), ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
                 stack.callback(signal.signal, number, signal.signal(number, interrupt))

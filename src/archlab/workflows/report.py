@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 from archlab.backends.mlflow import views
@@ -14,16 +15,16 @@ Note = Callable[[str], None]
 Publish = Callable[[Results], list[Path]]  # gives the files to keep in MLflow
 
 
-def publish(results: Results) -> list[Path]:
+def publish(results: Results, note: Note) -> list[Path]:
     from archlab.dashboards.report import files
 
     results.write_tables()
-    files.write(results)
+    files.write(results, note)
     return [results.report, results.folder / manifests.FILE, results.folder / "trials.csv"]
 
 
 def status(folder: Path, note: Note) -> Results:
-    if (results := Results.read(folder)).progress.states["running"]:
+    if (results := Results.read(folder)).progress.states["running"] or results.record.damage:
         refresh(folder, note)
         return Results.read(folder)
     return results
@@ -32,7 +33,7 @@ def status(folder: Path, note: Note) -> Results:
 def report(folders: Sequence[Path], out: str | Path | None, note: Note) -> Path:
     for folder in folders:
         if out is None or os.access(folder, os.W_OK):
-            refresh(folder, note, publish)
+            refresh(folder, note, partial(publish, note=note))
     if len(folders) == 1 and out is None:
         return folders[0] / Results.PAGE
     from archlab.dashboards.report.files import compare
@@ -53,6 +54,8 @@ def refresh(folder: Path, note: Note, publish: Publish = lambda _: [], local: bo
             with suppress(records.Busy, OSError):
                 stack.enter_context(records.locked(folder, wait=0))
                 record = stack.enter_context(records.writing(folder))
+        if record and record.damage:
+            note(record.damage)
         uri = None if local or manifest.tracking_uri is None else tracking_uri(manifest.tracking_uri)
         if record is None or uri not in (None, tracking_uri(None)):
             publish(Results.read(folder))

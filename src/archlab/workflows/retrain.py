@@ -8,7 +8,7 @@ from pathlib import Path
 
 from archlab.errors import StudyError
 from archlab.studies.schedules.base import Schedule
-from archlab.studies.storage import Record, Trial, record as records
+from archlab.studies.storage import ArtifactStore, Record, Trial, record as records
 from archlab.trainers.devices import usable_cores
 from archlab.workflows import launching
 
@@ -18,7 +18,10 @@ Wanted = list[tuple[Trial, int]]  # a trial, and the seed to train it on
 
 
 def found(folder: Path, wanted: Wanted) -> list[Trial | None]:
-    runs = {(trial.arm, trial.seed): trial for trial in Record(folder / FOLDER).trials}
+    """A run whose weights are damaged counts as none."""
+    kept = ArtifactStore(record := Record(folder / FOLDER))
+    sound = (t for t in record.trials if not kept.weights(t.number).exists() or kept.has_weights(t.number))
+    runs = {(trial.arm, trial.seed): trial for trial in sound}
     return [runs.get((f"trial {trial.number}", seed)) for trial, seed in wanted]
 
 

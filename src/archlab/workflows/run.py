@@ -10,9 +10,10 @@ from pathlib import Path
 from archlab import data
 from archlab.backends.mlflow.background import mirrored, tracking_uri
 from archlab.errors import InputError, StudyError, redact
+from archlab.files import write_atomically
 from archlab.studies.definition import Study, StudyFile, resuming
 from archlab.studies.execution.executor import Connect
-from archlab.studies.results import Progress, Results, front_of
+from archlab.studies.results import Progress, Results, front_of, to_csv
 from archlab.studies.schedules.ablation import Ablation
 from archlab.studies.schedules.base import Schedule
 from archlab.studies.schedules.search import latency
@@ -49,12 +50,15 @@ def run(
             _claim(folder, stack)
         elif not binding:
             earlier = _restarted(folder, earlier, study, dataset)
-        uri = tracking_uri(study.spec.tracking.uri)
+        uri = tracking_uri(study.spec.tracking.uri, view.note)
         manifest = Manifest.of(study, folder, dataset, uri, earlier)
         manifests.write(folder, manifest)
         ArtifactStore(past).save_split(dataset.split)
+        write_atomically(folder / "splits.csv", to_csv(dataset.listing()))
         del past
         record = stack.enter_context(records.writing(folder))
+        if record.damage:
+            view.note(record.damage)
         record.append(_provenance(study, record, command))
         schedule = _schedule(study, record, view)
         with mirrored(record, manifest, uri, view.note) as mirror:

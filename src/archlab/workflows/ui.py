@@ -19,11 +19,18 @@ def serving(path: Path, port: int | None, note: Note) -> Iterator[dict[str, str]
     if not files:
         raise InputError(f"{path} holds no study; give the folder that `archlab run` wrote to")
     port = server.choose_port(port)
+    store.create_database(runs)
     links = {}
     for folder in (file.parent for file in sorted(files, key=lambda file: -file.stat().st_mtime)):
-        refresh(folder, note, local=True)
+        try:
+            refresh(folder, note, local=True)
+        except InputError as damage:
+            note(f"Left out: {damage}")
+            continue
         name = manifests.read(folder).name
         experiment = store.experiment_id(store.connect(runs, None), name, folder / "mlflow")
         links[name] = views.charts(f"http://{server.HOST}:{port}", experiment)
+    if not links:
+        raise InputError(f"no study in {path} can be opened")
     with server.running(runs, port):
         yield links

@@ -1,16 +1,20 @@
 """Runs the mirror in a thread, so that a slow or absent MLflow never holds up a trial."""
 
 import os
+import re
 import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import quote
 
 from archlab.backends.mlflow import views
-from archlab.errors import redact
+from archlab.errors import redact, without_secrets
+from archlab.processes import environment
 from archlab.studies.results import Results
 from archlab.studies.storage import Manifest, Record
 
@@ -19,12 +23,28 @@ if TYPE_CHECKING:
 
 EVERY_SECONDS = 3
 PATIENCE_SECONDS = 4  # at the end of a study that was stopped
+LAST_TRIES = 3
+# A request that MLflow retried could create a run twice. The mirror retries after looking at what arrived.
+_HTTP = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "20"}
+_SUPPORTED = r"(https?|(sqlite|postgresql|mysql|mssql)(\+\w+)?)://"
 
 
-def tracking_uri(written: str | None) -> str | None:
+def tracking_uri(written: str | None, note: Callable[[str], None] = lambda _: None) -> str | None:
     """The study's own server, else the environment's. The environment may supply a stored one's password."""
-    environment = os.environ.get("MLFLOW_TRACKING_URI") or None
-    return environment if not written or (environment and redact(environment) == written) else written
+    ambient = os.environ.get("MLFLOW_TRACKING_URI", "")
+    uri = ambient if not written or without_secrets(ambient) == written else written
+    if uri and not re.match(_SUPPORTED, uri):
+        note(
+            f"The tracking URI {without_secrets(uri)} is not supported; write one that starts with http://, https:// "
+            f"or an SQL database's name. This study logs to {views.DATABASE} beside its folder"
+        )
+        return None
+    # With its odd characters escaped, a password is one word, in the URI and in any message that quotes it.
+    return re.sub(r"(?s)(?<=://).*(?=@)", lambda user: quote(user[0], safe=":%"), uri, count=1) or None
+
+
+def _no_retries() -> AbstractContextManager[None]:
+    return environment({name: os.environ.get(name, value) for name, value in _HTTP.items()})
 
 
 @contextmanager
@@ -42,14 +62,17 @@ def mirrored(
     """Keep MLflow up with the record, and send the rest and the summaries on the way out."""
     follower = _Follower(record, manifest, uri, note)
     thread = threading.Thread(target=follower.follow, name="mlflow", daemon=True)
-    thread.start()
     patience: float | None = PATIENCE_SECONDS
     try:
-        yield follower
-        patience = None
+        with _no_retries():
+            thread.start()
+            try:
+                yield follower
+                patience = None
+            finally:
+                follower.closing.set()
+                thread.join(patience)
     finally:
-        follower.closing.set()
-        thread.join(patience)
         if thread.is_alive() or follower.failure:
             why = f" ({follower.failure})" if follower.failure else ""
             note(f"MLflow is not up to date{why}. Nothing is lost: running the study again sends the rest")
@@ -69,14 +92,20 @@ class _Follower:
             was_failing = self.failure
             self._attempt(last=False)
             if self.failure and not was_failing:
-                self.note(f"MLflow can't be reached ({self.failure}); the study goes on, and catches it up")
+                problem = "can't be reached" if self.uri else "can't be written"
+                self.note(f"MLflow {problem} ({self.failure}); the study goes on, and catches it up")
             self.closing.wait(EVERY_SECONDS)
-        self._attempt(last=True)
+        for pause in range(LAST_TRIES):
+            time.sleep(pause)
+            self._attempt(last=True)
+            if not self.failure:
+                return
 
     def attach(self, files: list[Path]) -> None:
         try:
             if self.mirror:
-                self.mirror.attach(files)
+                with _no_retries():
+                    self.mirror.attach(files)
                 if files and not self.uri:
                     views.remember(self.record.folder, stamp=views.stamp_of(self.record.folder))
         except Exception as error:

@@ -18,7 +18,10 @@ from archlab.errors import InputError, StudyError
 HOST = "127.0.0.1"
 FIRST_PORT = 5000
 START_SECONDS = 120
-_LEAN = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_ENABLE_AI_GATEWAY": "false"}
+_SETTINGS = {
+    "MLFLOW_SERVER_ALLOWED_HOSTS": f"localhost,localhost:*,{HOST},{HOST}:*"
+}  # a tunnel has its own port
+_SETTINGS |= {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_ENABLE_AI_GATEWAY": "false"}
 
 
 def choose_port(asked: int | None) -> int:
@@ -37,11 +40,16 @@ def choose_port(asked: int | None) -> int:
 def running(runs: Path, port: int) -> Iterator[subprocess.Popen[bytes]]:
     """A server that is ready for requests, and is stopped with all its processes afterwards."""
     store.create_database(runs)
-    command = [sys.executable, "-m", "mlflow", "server", f"--host={HOST}", f"--port={port}", "--workers=1"]
-    command += [f"--allowed-hosts=localhost:{port},{HOST}:{port}"]
-    command += [f"--backend-store-uri={store.local_uri(runs)}"]
+    command = [sys.executable, "-m", "archlab.backends.mlflow.app", HOST, str(port)]
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("MLFLOW_SERVER_")}
+    stores = dict.fromkeys(
+        ("_MLFLOW_SERVER_FILE_STORE", "_MLFLOW_SERVER_REGISTRY_STORE"), store.local_uri(runs)
+    )
     with tempfile.TemporaryDirectory() as scratch, (Path(scratch) / "log").open("w+") as log:
-        process = subprocess.Popen(command, cwd=scratch, env=os.environ | _LEAN, stdout=log, stderr=log)
+        settings = inherited | _SETTINGS | stores | {"_MLFLOW_SERVER_ARTIFACT_ROOT": scratch}
+        process = subprocess.Popen(
+            command, cwd=scratch, env=settings, stdin=subprocess.PIPE, stdout=log, stderr=log
+        )
         try:
             deadline = time.monotonic() + START_SECONDS
             while not _listening(port):
@@ -65,4 +73,4 @@ def _stop(process: subprocess.Popen[bytes]) -> None:
         for member in family:
             with suppress(psutil.NoSuchProcess):
                 member.kill()
-    process.wait()
+    process.communicate()

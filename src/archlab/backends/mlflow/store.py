@@ -13,6 +13,7 @@ from sqlalchemy import URL
 
 from archlab.backends.mlflow.views import DATABASE
 from archlab.data.cache import remembered
+from archlab.errors import InputError
 from archlab.files import write_atomically
 
 for name in ("mlflow", "alembic"):  # MLflow logs a traceback of errors that it also raises
@@ -33,6 +34,15 @@ def create_database(runs: Path) -> None:
     with FileLock(runs / f".{DATABASE}.lock"):
         if not (runs / DATABASE).exists():
             write_atomically(runs / DATABASE, empty_database())
+    try:
+        with closing(sqlite3.connect(runs / DATABASE)) as database:
+            sound = database.execute("PRAGMA quick_check(1)").fetchone() == ("ok",)
+    except sqlite3.DatabaseError as error:
+        sound = isinstance(error, sqlite3.OperationalError)  # such as a lock, which is MLflow's to wait for
+    if not sound:
+        raise InputError(
+            f"{runs / DATABASE} is damaged; move it away, and `archlab ui` builds it from the studies"
+        )
 
 
 def empty_database() -> bytes:

@@ -15,7 +15,8 @@ from pathlib import Path
 import ray
 from ray._private import node, ray_constants, worker
 
-from archlab.errors import InputError
+from archlab.errors import InputError, StudyError
+from archlab.processes import environment
 from archlab.trainers.devices import usable_cores
 
 CONNECT_SECONDS = 5
@@ -35,18 +36,7 @@ def connected(address: str | None) -> Iterator[bool]:
         scratch = None if address else stack.enter_context(_private())
         stack.callback(ray.shutdown)
         on_sigterm = signal.getsignal(signal.SIGTERM)
-        if address:
-            _join(address)
-        else:
-            ray.init(
-                address="local",
-                include_dashboard=False,
-                num_cpus=usable_cores(),  # Ray's own count ignores affinity
-                resources={"TPU": 0},  # or Ray asks a cloud's metadata server about them
-                log_to_driver=False,
-                configure_logging=False,
-                _temp_dir=scratch,
-            )
+        _join(address) if address else _start(scratch)
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, on_sigterm)  # Ray has just put in its own
         yield True
@@ -82,7 +72,7 @@ def _private() -> Iterator[str]:
     if "RAY_AUTH_TOKEN_PATH" not in os.environ and not Path("~/.ray/auth_token").expanduser().exists():
         settings["RAY_AUTH_TOKEN"] = os.environ.get("RAY_AUTH_TOKEN", _TOKEN)
     # Ray's sockets live in its folder, and a socket's path is limited to about 100 bytes.
-    parent = tempfile.gettempdir() if len(tempfile.gettempdir()) < 18 else "/tmp"
+    parent = tempfile.gettempdir() if len(tempfile.gettempdir()) < 16 else "/tmp"
     with (
         environment(settings),
         # Its variable is read only when Ray is imported, and would then spoil joining a cluster later.
@@ -90,7 +80,23 @@ def _private() -> Iterator[str]:
         _replaced(node, "Node", _BareNode),
         tempfile.TemporaryDirectory(prefix="archlab-", dir=parent, ignore_cleanup_errors=True) as scratch,
     ):
-        yield scratch
+        yield f"{scratch}/r"  # Ray opens its own folder to everyone, so that lies inside a private one
+
+
+def _start(scratch: str | None) -> None:
+    try:
+        ray.init(
+            address="local",
+            include_dashboard=False,
+            num_cpus=usable_cores(),  # Ray's own count ignores affinity
+            resources={"TPU": 0},  # or Ray asks a cloud's metadata server about them
+            log_to_driver=False,
+            configure_logging=False,
+            _temp_dir=scratch,
+        )
+    except Exception as error:  # Ray raises a bare one when its processes are slow to start
+        cause = (str(error).strip() or repr(error)).splitlines()[0][:300]
+        raise StudyError(f"Ray did not start ({cause}); try again, or run with --in-process") from error
 
 
 def _join(address: str) -> None:
@@ -113,20 +119,6 @@ def _join(address: str) -> None:
         ) from None
     except (ConnectionError, RuntimeError, ValueError) as error:
         raise InputError(f"--address {address}: {error}") from None
-
-
-@contextmanager
-def environment(settings: dict[str, str]) -> Iterator[None]:
-    """Set these variables for a while. Others, which another thread may set meanwhile, are left alone."""
-    before = {name: os.environ.get(name) for name in settings}
-    os.environ.update(settings)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            os.environ.pop(name, None)
-            if value is not None:
-                os.environ[name] = value
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Connects a runner to Ray Tune, through a thin searcher and a thin scheduler."""
 
 import json
+import os
 import re
 import sys
 import tempfile
@@ -18,10 +19,11 @@ from ray.tune.search import Searcher
 
 from archlab.backends.ray import relay
 from archlab.backends.ray.checks import Checks
-from archlab.backends.ray.connection import connected, environment
+from archlab.backends.ray.connection import connected
 from archlab.backends.ray.worker import Worker
 from archlab.data import Dataset
 from archlab.errors import under
+from archlab.processes import environment
 from archlab.studies.definition import Study
 from archlab.studies.execution import packing, resources
 from archlab.studies.execution.job import Report, Storage
@@ -88,7 +90,12 @@ def _served(runner: Runner, dataset: Dataset) -> dict[str, Any]:
             file.seek(offset)
             return file.read(size)
 
+    def save_checkpoint(trial: int, content: bytes) -> None:
+        runner.artifacts.save_checkpoint(trial, content)
+        runner.watchdog.hear(trial)
+
     stored = {name: getattr(runner.artifacts, name) for name in vars(Storage) if not name.startswith("_")}
+    stored |= {"save_checkpoint": save_checkpoint, "begin": runner.watchdog.hear, "folder": os.getcwd}
     sizes = {name: path.stat().st_size for name, path in files.items()}
     return stored | {"job": runner.running.get, "dataset": lambda: (dataset, sizes), "data_chunk": data_chunk}
 
@@ -106,6 +113,7 @@ class _Session:
         self.driver = ""
         self.errors: list[BaseException] = []
         self.restarts = 0
+        self.stopped: set[int] = set()  # for hanging
 
     def run(self, scratch: str, tidy: bool) -> None:
         while True:
@@ -167,7 +175,10 @@ class _Session:
         with self.guarded():
             if number not in self.runner.running:
                 return
-            if isinstance(error, MemoryError | ray.exceptions.OutOfMemoryError):
+            if number in self.stopped:
+                self.stopped.remove(number)
+                self.runner.on_hung(number)
+            elif isinstance(error, MemoryError | ray.exceptions.OutOfMemoryError):
                 self.runner.on_out_of_memory(number, cause, self._max_share(number))
             else:  # Ray gives an actor that died with its node no type of its own
                 node_died = re.search(r"node (has died|died|was terminated)", str(error))
@@ -225,6 +236,13 @@ class _Scheduler(FIFOScheduler):
 class _Losses(tune.Callback):
     def __init__(self, session: _Session) -> None:
         self.session = session
+
+    def on_step_end(self, iteration: int, trials: list[Any], **info: Any) -> None:
+        for number in set(self.session.runner.hung()) - self.session.stopped:
+            for trial in trials:
+                if trial.status == "RUNNING" and trial.config["trial"] == number:
+                    self.session.stopped.add(number)
+                    ray.kill(trial.temporary_state.ray_actor)
 
     def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
         """Tune calls this while it handles the worker's exception."""

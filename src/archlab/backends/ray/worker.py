@@ -2,9 +2,11 @@
 
 import dataclasses
 import json
+import os
 import shutil
 import socket
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -63,7 +65,11 @@ class Worker(tune.Trainable):
             process.dedicate(job.threads)
             if gpus:
                 memory.confine(gpus, device)
-            yield from job.run(self.dataset, self.driver, kind)
+            with suppress(OSError):  # so that a family's relative paths mean what they do on the driver
+                os.chdir(self.driver.folder())
+            reports = job.run(self.dataset, self.driver, kind)
+            self.driver.begin(trial)
+            yield from reports
 
     @cached_property
     def dataset(self) -> Dataset:

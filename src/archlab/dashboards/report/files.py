@@ -2,24 +2,22 @@
 
 import io
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import vl_convert
 from ruamel.yaml import YAML
 
 from archlab.backends.mlflow import views
-from archlab.dashboards.report import ablation_sections, page, search_sections
+from archlab.dashboards.report import ablation_sections, page, renderer, search_sections
 from archlab.dashboards.report.page import Section
 from archlab.dashboards.tables import ablation_view, search_view
 from archlab.errors import InputError
-from archlab.files import write_atomically, write_errors_explained
+from archlab.files import write_atomically
 from archlab.studies.results import Results
 
 
-@write_errors_explained()
-def write(results: Results) -> None:
+def write(results: Results, note: Callable[[str], None]) -> None:
     folder = results.folder
     _write_tables(results)
     if results.manifest.arms:
@@ -29,7 +27,8 @@ def write(results: Results) -> None:
     sections += ablation_sections.curves_and_diagnostics(results)
     lead = [results.resolved.description, f"{search_view.setup(results)} {search_view.progress(results)}"]
     write_atomically(results.report, page.html(results.manifest.name, lead, sections, [_provenance(results)]))
-    _write_figures(sections, folder / "figures")
+    if not renderer.draw(_charts(sections), folder / "figures"):
+        note("Figures can't be drawn under this `ulimit -v`; run `archlab report` without it to add them")
 
 
 def compare(studies: list[Results], file: Path) -> Path:
@@ -72,14 +71,12 @@ def _write_tables(results: Results) -> None:
         write_atomically(results.folder / f"{name}-tabular.tex", table.tabular())
 
 
-def _write_figures(sections: list[Section], folder: Path) -> None:
-    folder.mkdir(exist_ok=True)
-    for figure in (figure for section in sections for figure in section.figures):
-        for index, (words, view) in enumerate(figure.views.items()):
-            name = f"{figure.name}-{words.lower().replace(' ', '-')}" if index else figure.name
-            svg = vl_convert.vegalite_to_svg(view, allowed_base_urls=[])
-            write_atomically(folder / f"{name}.svg", svg)
-            write_atomically(folder / f"{name}.pdf", vl_convert.svg_to_pdf(svg))
+def _charts(sections: list[Section]) -> dict[str, dict[str, Any]]:
+    return {
+        f"{figure.name}-{words.lower().replace(' ', '-')}" if index else figure.name: view
+        for figure in (figure for section in sections for figure in section.figures)
+        for index, (words, view) in enumerate(figure.views.items())
+    }
 
 
 def _provenance(results: Results) -> dict[str, Any]:

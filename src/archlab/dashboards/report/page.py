@@ -1,19 +1,15 @@
 """A report as a list of sections, and its HTML."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from importlib.metadata import version
 from typing import Any
 
 import jinja2
-import vl_convert
 
 from archlab.config import catalog
-from archlab.dashboards.report import style
+from archlab.dashboards.report import renderer, style
 from archlab.dashboards.tables.search_view import Card
 from archlab.dashboards.tables.table import Table
-from archlab.data.cache import remembered
-from archlab.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -51,18 +47,7 @@ def html(title: str, lead: list[str], sections: list[Section], studies: list[dic
     loader = jinja2.FileSystemLoader(catalog.ROOT / "dashboards")
     environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters["utc"] = lambda seconds: f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC"
-    vega = _vega() if any(section.figures for section in sections) else ""
+    vega = renderer.library() if any(section.figures for section in sections) else ""
+    sections = sections if vega else [replace(section, figures=[]) for section in sections]
     template = environment.get_template("report.html.j2")
     return template.render(title=title, lead=lead, sections=sections, studies=studies, vega=vega)
-
-
-def _vega() -> str:
-    """The charts' library. Bundling it takes longer than all the figures, so it is kept where that is possible."""
-
-    def bundle(_: object = None) -> str:
-        return vl_convert.javascript_bundle(None)  # type: ignore[arg-type]
-
-    try:
-        return remembered(("vega", version("vl-convert-python")), bundle)
-    except (InputError, OSError):
-        return bundle()

@@ -1,5 +1,6 @@
 """What the commands print."""
 
+import os
 import shlex
 import sys
 from collections.abc import Iterable
@@ -24,6 +25,13 @@ MOST_CANDIDATES = 24
 _SPARE = ("Median", "MACs", "Model", "Convs", "p (Holm)", "Train error %", "Published", "Step ms")
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """A reader that has left, such as `head`, is no reason to stop a study."""
+        self.quiet = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
 def shell() -> Any:
     ipython = sys.modules.get("IPython")
     return ipython and ipython.get_ipython()
@@ -33,7 +41,7 @@ def console(**options: Any) -> Console:
     """Piped output has no width to fit, so tables are not folded there. A notebook gets one plain stream."""
     if hasattr(shell(), "kernel"):
         options |= {"force_jupyter": False, "force_terminal": False, "stderr": False}
-    return Console(width=None if Console(**options).is_terminal else 400, **options)
+    return _Console(width=None if Console(**options).is_terminal else 400, **options)
 
 
 def show(*parts: str | Table | Iterable[str]) -> None:
@@ -165,7 +173,7 @@ def audit(report: dict[str, Any]) -> None:
     show(report["notes"])
     if report["copies"]:
         show(
-            f"{plural(report['copies'], 'image')} with the same pixels as another; a split keeps copies together"
+            f"{plural(report['copies'], 'image')} found to be a copy of another; a split keeps copies together"
         )
     if "test" not in counts:
         show("There is no test split; data.test_size sets one aside, and `archlab init` writes that")

@@ -2,6 +2,7 @@
 
 import re
 import threading
+import time
 from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from archlab.data import Dataset
 from archlab.errors import StudyError
 from archlab.studies.definition import Study
 from archlab.studies.execution.job import Job, Report
+from archlab.studies.execution.watchdog import Watchdog
 from archlab.studies.schedules.base import Schedule
 from archlab.studies.storage import ArtifactStore, Record, Trial
 from archlab.studies.storage.events import EpochEnded, Metrics, State
@@ -38,6 +40,9 @@ class Runner:
         self.running: dict[int, Job] = {}
         self.shares: dict[int, int] = {}
         self.losses: Counter[int] = Counter()
+        resources = self.study.spec.resources
+        self.watchdog = Watchdog(resources.hang_seconds, resources.checkpoint_seconds)
+        self.began = time.monotonic() - self.record.elapsed
         # None once any trial has ended otherwise.
         self.failures: list[Trial] | None = None if any(t.settled for t in self.record.trials) else []
 
@@ -66,11 +71,13 @@ class Runner:
         recipe = candidate.recipe.model_copy(update={"precision": self.study.resolved.trainer.precision})
         options = threads, spec.resources.checkpoint_seconds, spec.resources.cuda_graphs
         job = Job(trial.number, candidate.network, recipe, trial.seed, spec.task, spec.diagnostics, *options)
+        self.watchdog.forget(trial.number)
         return self.running.setdefault(trial.number, job)
 
     def on_report(self, number: int, report: Report, max_share: int) -> bool:
         """Record a trial's report, and say whether it goes on."""
         trial = self.record.trials[number]
+        self.watchdog.hear(number)
         # A resumed trial repeats the epochs since its checkpoint.
         metrics = report.metrics if report.epoch > trial.epochs else None
         if report.state == "out_of_memory":
@@ -104,6 +111,24 @@ class Runner:
             self._end(trial, "failed", error=f"its worker died {self.losses[number]} times: {error}")
         else:
             self._retry(trial, "lost its worker, and goes on from its last checkpoint")
+
+    def hung(self) -> list[int]:
+        """The running trials whose workers the executor should stop."""
+        out_of_time = self.study.spec.search.share_of_hours(time.monotonic() - self.began) >= 1
+        return [number for number in self.running if self.watchdog.is_overdue(number, out_of_time)]
+
+    def on_hung(self, number: int) -> None:
+        trial = self.record.trials[number]
+        self.watchdog.hangs[number] += 1
+        self.record.set_state(trial, "interrupted", hung=True)
+        if self.time_spent >= 1:
+            self._retry(trial, "gave no sign of life at the end of the search's hours, and was stopped")
+        elif self.watchdog.hangs[number] == 1:
+            self._retry(trial, "seems to hang, and goes on from its last checkpoint")
+        else:
+            self._end(
+                trial, "failed", error="it hung twice; if it is only slow, raise resources.hang_seconds"
+            )
 
     def _retry(self, trial: Trial, why: str) -> None:
         del self.running[trial.number]

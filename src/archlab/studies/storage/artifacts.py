@@ -1,12 +1,15 @@
 """A study's larger files: its split, the checkpoints of unfinished trials, and the weights worth keeping."""
 
 import io
+import zlib
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
+from safetensors import SafetensorError, safe_open
 
 from archlab.errors import InputError
 from archlab.files import PARTIAL, write_atomically
@@ -33,7 +36,18 @@ class ArtifactStore:
         write_atomically(self.folder / SPLIT, content.getvalue())
 
     def load_checkpoint(self, trial: int) -> bytes | None:
-        return self._checkpoint(trial).read_bytes() if self._checkpoint(trial).exists() else None
+        """A damaged one is as good as none. PyTorch itself reads one without looking at its checksums."""
+        with suppress(
+            FileNotFoundError, BadZipFile, EOFError, ValueError, NotImplementedError, RuntimeError, zlib.error
+        ):
+            content = self._checkpoint(trial).read_bytes()
+            return None if ZipFile(io.BytesIO(content)).testzip() else content
+        return None
+
+    def has_weights(self, trial: int) -> bool:
+        with suppress(FileNotFoundError, SafetensorError), safe_open(self.weights(trial), "np"):
+            return True
+        return False
 
     def save_checkpoint(self, trial: int, content: bytes) -> None:
         self.record.flush()  # a checkpoint must never be ahead of the recorded epochs
@@ -54,9 +68,10 @@ class ArtifactStore:
             path.unlink()
 
     def drop(self, trials: Collection[Trial], weights_kept: Collection[Trial]) -> None:
-        """The files of trials that have ended."""
+        """The files of trials that have ended. An arm's run that failed will be tried again, from its checkpoint."""
         for trial in trials:
-            self._checkpoint(trial.number).unlink(missing_ok=True)
+            if trial.settled or not (trial.arm or trial.tunes):
+                self._checkpoint(trial.number).unlink(missing_ok=True)
             if trial not in weights_kept:
                 self.weights(trial.number).unlink(missing_ok=True)
 

@@ -9,7 +9,7 @@ from typing import Self
 
 from archlab.config.schema import Spec
 from archlab.data import Dataset
-from archlab.errors import InputError, redact
+from archlab.errors import InputError, without_secrets
 from archlab.files import write_atomically
 from archlab.nets import Dims
 from archlab.search_space.ablation import Arm
@@ -30,6 +30,7 @@ class DataFacts(Spec):
     std: list[float]
     flip: bool
     counts: dict[str, int]  # of each split
+    white: int | None = None  # the scale of images of more than 8 bits
 
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
@@ -87,11 +88,17 @@ class Manifest(Settings):
             data=DataFacts.of(dataset),
             arms={arm.name: ArmFacts.of(arm) for arm in study.arms},
             notes=[*dataset.notes, *study.notes],
-            tracking_uri=uri and redact(uri),
+            tracking_uri=uri and without_secrets(uri),
         )
 
     def base_for(self, folder: Path) -> Path:
-        return Path(self.base) if Path(self.base).is_dir() else (folder / self.base_from_folder).resolve()
+        """A study that was copied or moved with its project reads the files that came along."""
+        beside, data = (folder / self.base_from_folder).resolve(), self.written.get("data", {})
+        code = [family.reference.rpartition(":")[0] for family in self.resolved.families.values()]
+        modules = [f"{name.partition('.')[0]}{suffix}" for name in code if name for suffix in ("", ".py")]
+        names = [*code, *modules, *self.resolved.recipes, data.get("source"), data.get("root")]
+        came_along = any((beside / name).exists() for name in names if name and not Path(name).is_absolute())
+        return beside if came_along or not Path(self.base).is_dir() else Path(self.base)
 
     @property
     def name(self) -> str:

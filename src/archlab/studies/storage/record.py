@@ -2,12 +2,14 @@
 
 import math
 import os
+import shutil
+import time
 from array import array
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from filelock import FileLock, Timeout
 
@@ -18,6 +20,7 @@ from archlab.studies.storage.events import LINE, AnyEvent, Metrics, State, Trial
 
 FILE = "record.jsonl"
 LOCK = ".lock"
+MOST_LOST = 500  # lines after a hole that a power cut can explain
 
 
 class Busy(InputError):
@@ -85,12 +88,10 @@ class Record:
         self._heard = 0.0
         self._descriptor: int | None = None
         self._length = 0  # of the whole lines
+        self.damage = ""  # what was left out, if that is more than a line that was cut short
         if (folder / FILE).exists():
             with (folder / FILE).open("rb") as log:
-                for number, line in enumerate(log, 1):
-                    if line.endswith(b"\n"):  # a crash or a full disk can cut the last line short
-                        self._replay(line, number)
-                        self._length += len(line)
+                self._read(log)
 
     def add(self, candidate: Candidate, seed: int, metric: str, **role: Any) -> Trial:
         facts = {"model": candidate.network.name, "knobs": candidate.knobs, "entry": candidate.entry, **role}
@@ -129,13 +130,23 @@ class Record:
         self._length += written
         self._apply(LINE.validate_json(line))
 
-    def _replay(self, line: bytes, number: int) -> None:
-        try:
-            self._apply(LINE.validate_json(line))
-        except (ValueError, LookupError, TypeError) as error:
-            raise InputError(
-                f"{self.folder / FILE}:{number} is damaged ({str(error).splitlines()[0]}); restore it from a copy"
-            ) from None
+    def _read(self, log: BinaryIO) -> None:
+        for number, line in enumerate(log, 1):
+            if not line.endswith(b"\n"):  # a crash or a full disk can cut the last line short
+                return
+            try:
+                if line.strip():
+                    self._apply(LINE.validate_json(line))
+            except (ValueError, LookupError, TypeError) as error:
+                later = sum(bool(line.strip()) for line in log)
+                place = f"{self.folder / FILE}:{number} is damaged"
+                if later > (MOST_LOST if b"\0" in line else 0):
+                    raise InputError(
+                        f"{place} ({str(error).splitlines()[0]}); restore it from a copy"
+                    ) from None
+                self.damage = f"{place}, so the study goes by the lines before it"
+                return
+            self._length += len(line)
 
     def _apply(self, event: AnyEvent) -> None:
         match event:
@@ -155,8 +166,9 @@ class Record:
             case events.EpochEnded() | events.StateChanged():
                 trial, at = self.trials[event.trial], event.time
                 trial.updated = at
-                if event.metrics:
+                if event.metrics or (isinstance(event, events.StateChanged) and "hung" in event.result):
                     self.elapsed, self._heard = self.elapsed + max(0, at - self._heard), at
+                if event.metrics:
                     for name, value in (event.metrics | {"time": at}).items():
                         trial.curve.setdefault(name, array("d")).append(math.nan if value is None else value)
                 if isinstance(event, events.StateChanged):
@@ -182,6 +194,10 @@ def locked(folder: Path, wait: float = 2) -> Iterator[None]:
 def writing(folder: Path) -> Iterator[Record]:
     """The record of a `locked` folder, with whatever a killed driver left running marked as interrupted."""
     record = Record(folder)
+    if record.damage:
+        copy = shutil.copyfile(folder / FILE, folder / f"record-damaged-{time.time_ns()}.jsonl")
+        shutil.rmtree(folder / "checkpoints", ignore_errors=True)  # they may be ahead of what is left
+        record.damage += f"; all of it is kept as {copy.name}"
     descriptor = record._descriptor = os.open(folder / FILE, os.O_WRONLY | os.O_CREAT, 0o666)
     try:
         os.ftruncate(descriptor, record._length)
