@@ -48,7 +48,8 @@ def load_image(
         picture = Image.fromarray(picture[..., 0] if picture.shape[2] == 1 else picture)
     with _opened(picture, edition) as image:
         if (values := _deep_values(image, edition)) is not None:
-            image = Image.fromarray(on_scale(values, white, HEADROOM if edition > 1 else 1))
+            scale = (white, HEADROOM) if edition > 1 else (1 if image.mode == "F" else white, 1)
+            image = Image.fromarray(on_scale(values, *scale))
         # A large JPEG decodes faster at a reduced scale, where its last row and column may be partial ones.
         elif image is not picture and (reduced := image.draft(None, (2 * max(height, width),) * 2)):
             size = (height, width) if _on_its_side(image) else (width, height)
