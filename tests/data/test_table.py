@@ -1,6 +1,6 @@
 import pytest
 
-from archlab.data import audit
+from archlab.data import DataSpec, audit
 
 
 @pytest.fixture
@@ -47,6 +47,11 @@ def test_a_number_is_one_class_however_it_is_written(table, ten):
     assert audit(table(f"path;label\ni/1.png;10\ni/2.png;2\ni/3.png;{ten}\n"))["classes"] == ["2", "10"]
 
 
+def test_a_first_row_whose_id_is_missing_is_no_header(table):
+    report = audit(DataSpec(source=table("id,breed\n9,pug\n1,pug\n2,fox\n3,fox\n"), label="breed"))
+    assert (report["counts"], len(report["skipped"])) == ({"train": {"fox": 2, "pug": 1}}, 1)
+
+
 def test_missing_files_and_unused_columns_are_reported(table):
     report = audit(table("path,label,age\ni/0,a,0\ni/1.png,a,0\ni/2.png,b,1\n"))
     assert [item["reason"] for item in report["skipped"]] == ["No such file or directory"]
@@ -59,6 +64,7 @@ def test_missing_files_and_unused_columns_are_reported(table):
         ("path,label\ni/1.png,cat\n\ni/2.png,\n", "labels.csv:4: the row 'i/2.png' has no label"),
         ("path,label,split\ni/1.png,cat,tset\n", "labels.csv:2: 'tset' is not a split"),
         ("path,label\ni/1.png,cat\ni/2.png,Cat\n", "labels.csv:3: 'Cat' is 'cat' on line 2"),
+        ("path,label\ni/1.png,cat\ni/2.png,cat.\n", "labels.csv:3: 'cat.' is 'cat' on line 2"),
         ("path,label\ni/1.png,cat\ni/2.png,dog,big\n", "labels.csv:3: i/2.png, dog, big is too many cells"),
         ('path,label\ni/1.png,"cat\ni/2.png,dog\n', "unclosed quote"),
         ("path,age,breed\ni/1.png,3,pug\n", "which of path, age, breed is the label"),

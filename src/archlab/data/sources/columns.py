@@ -54,7 +54,7 @@ def listing(
     for (line, _), cell, found in zip(table.rows, splits, origins, strict=False):
         if found is None:
             raise table.error(line, f"{cell!r} is not a split; use train, val or test")
-    names: list[str | None] = [*_checked_labels(table, labels, paths)] or [None] * len(paths)
+    names: list[str | None] = [*_checked_labels(table, labels, paths, spec.edition)] or [None] * len(paths)
     images = list(map(ImageFile, origins, names, paths, groups or [""] * len(paths)))
     unused = [name for index, name in enumerate(table.header) if name and index not in (*used, *labelled)]
     source = f"Labels are from the column {some([table.header[i] for i in labelled])}" if unused else ""
@@ -195,18 +195,22 @@ def _check_rows(table: Table, columns: dict[str, list[str]]) -> None:
                 )
 
 
-def _checked_labels(table: Table, cells: list[str], paths: list[str]) -> list[str]:
+def _checked_labels(table: Table, cells: list[str], paths: list[str], edition: int) -> list[str]:
     """A second spelling, a row of totals, or a word among numbers would otherwise become a class of its own."""
     normal = {cell: _label(cell) for cell in set(cells)}
     labels = [normal[cell] for cell in cells]
     counts, spellings = Counter(labels), dict[str, tuple[str, int]]()
     numbered = all(re.fullmatch(WHOLE, label) for label, count in counts.items() if count > 1)
+    plain = {
+        label: unicodedata.normalize("NFKC", label).rstrip(".") if edition > 1 else label for label in counts
+    }
+    keys = {label: text.casefold() for label, text in plain.items()}
     repeats = len(counts) < len(labels)
     for row, label in enumerate(labels):
-        if spellings.get(label.casefold(), ("", 0))[0] == label:
+        if spellings.get(keys[label], ("", 0))[0] == label:
             continue
         line, alone = table.rows[row][0], repeats and counts[label] == 1
-        spelling, first_line = spellings.setdefault(label.casefold(), (label, line))
+        spelling, first_line = spellings.setdefault(keys[label], (label, line))
         if re.search(_NO_LABEL, label):
             raise table.error(line, f"{label!r:.60} is no name for a class; correct it or delete the row")
         if spelling != label and len(spelling) > 1:  # single letters may well be classes in both cases

@@ -206,6 +206,8 @@ def _check_found(root: Path, classes: set[str | None], unread: list[Path]) -> No
         found = (
             f"only one class, {classes.pop()!r}" if classes else "no images in class folders or in a table"
         )
+        tables = [path.name for path in unread if path.suffix.lower() in TABLE_SUFFIXES]
+        found += f" ({some(tables, 3)} gives none a label)" * bool(tables)
         packed = [path.name for path in unread if re.search(r"\.(zip|tar|tgz|gz|xz|7z)$", path.name)]
         raise InputError(
             f"{root} has {found}; {f'unpack {some(packed, 3)}, or ' * bool(packed)}{LAYOUT}", "source"

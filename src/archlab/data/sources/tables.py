@@ -85,11 +85,15 @@ def _of_lines(
     if not found:
         return None
     _, start, _, reading, headers = min(found)
-    header = max(reversed(headers), key=lambda cells: len(named_columns(cells)), default=[])
+    header = max(reversed(headers), key=_known_headings, default=[])
     rows = list(reading())
-    if named_columns(header):  # a first row with a missing or odd path is still a row
+    if _known_headings(header) > (0, False):  # a first row with a missing or odd path is still a row
         start = [cells for _, cells in rows].index(header) + 1
     return Table(file, header, [row for row in rows[start:] if row[1] != header])
+
+
+def _known_headings(cells: list[str]) -> tuple[int, bool]:
+    return len(named_columns(cells)), any("id" in words(cell) for cell in cells)
 
 
 def _delimited(file: Path, text: str, delimiter: str) -> Iterator[Row]:
