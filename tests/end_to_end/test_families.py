@@ -116,7 +116,7 @@ def test_a_trial_that_hangs_is_started_again(runs, tmp_path):
             return super().forward(images.flatten(1))
 
     study = {"data": "digits", "trainer": {"epochs": 2}, "space": {"family": Net}}
-    results = archlab.run(study | {"resources": {"hang_seconds": 10, "checkpoint_seconds": 1}}, dir=runs)
+    results = archlab.run(study | {"resources": {"hang_seconds": 20, "checkpoint_seconds": 1}}, dir=runs)
     assert (list(results.trials["state"]), marker.exists()) == (["complete"], True)
 
 
