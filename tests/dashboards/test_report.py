@@ -6,7 +6,7 @@ import pytest
 
 import archlab
 from archlab.studies.execution.job import Report
-from archlab.workflows.report import publish as write
+from archlab.workflows.report import publish
 from tests.helpers import ablation, search
 
 MARKUP = "</script><img src=x onerror=alert(1)>"
@@ -58,7 +58,7 @@ def test_a_search(simulated, runs, tmp_path, opened):
     results = simulated.run(
         search(50, SPACE, name=MARKUP, data=tmp_path / "data.npz", trainer={"epochs": 6}), dir=runs
     )
-    write(results)
+    publish(results, print)
     page = opened(results.report)
 
     assert page.inner_text("h1") == MARKUP
@@ -89,10 +89,10 @@ def test_a_search(simulated, runs, tmp_path, opened):
 
 def test_one_trial_and_none(simulated, runs, opened):
     results = simulated.run(search(1), dir=runs)
-    write(results)
+    publish(results, print)
     assert opened(results.report).locator(".sortable tbody tr").count() == 1
     (results.folder / "record.jsonl").write_text("")
-    write(archlab.load(results.folder))
+    publish(archlab.load(results.folder), print)
     assert "No trial has finished yet" in opened(results.report).inner_text("body")
 
 
@@ -105,7 +105,7 @@ def test_an_ablation_whole_and_half_done(inline, runs, opened):
         margin=1,
     )
     results = inline.run(study | {"diagnostics": True}, dir=runs)
-    write(results)
+    publish(results, print)
     page = opened(results.report)
     names = [figure.get_attribute("data-name") for figure in page.locator("figure").all()]
     assert names == ["forest", "val_error", "train_error", "responses", "initial_gradients", "gradients"]
@@ -117,7 +117,7 @@ def test_an_ablation_whole_and_half_done(inline, runs, opened):
     log = results.folder / "record.jsonl"
     for lines, left in ((6, 9), (1, 10)):
         log.write_text("".join(log.read_text().splitlines(keepends=True)[:lines]))
-        write(archlab.load(results.folder))
+        publish(archlab.load(results.folder), print)
         assert f"Unfinished: {left} runs of 10" in opened(results.report).inner_text("body")
 
 

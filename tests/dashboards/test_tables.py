@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from archlab.dashboards.tables import formats
-from archlab.workflows.report import publish as write
+from archlab.workflows.report import publish
 from tests.helpers import ablation
 
 NAMES = ["a_b 50% & c", "=1+1", "[x] $y^2$ #3 {z}~", "*\\input{x} <i>|--"]
@@ -21,7 +21,7 @@ def folder(simulated, runs):
         "published": {"baseline": 5.1, "=1+1": "@cell"},
     }
     results = simulated.run(ablation(**design), dir=runs)
-    write(results)
+    publish(results, print)
     return results.folder
 
 
