@@ -38,6 +38,7 @@ class Cluster:
             "HOME": str(self.root / "home"),
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": secrets.token_hex(16),
+            "RAY_worker_niceness": "0",  # or tests that run beside these would starve the workers
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": "off",
             "ARCHLAB_CACHE": str(self.private / "cache"),

@@ -12,6 +12,9 @@ from archlab import api
 from archlab.studies.execution.executor import in_process
 from tests.helpers import Simulation, Studies
 
+# Tests train in float32 on any CPU, unless they ask for another precision. Set this to ALL to test native bf16.
+os.environ.setdefault("ONEDNN_MAX_CPU_ISA", "AVX2")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

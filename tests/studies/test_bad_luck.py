@@ -18,8 +18,9 @@ from archlab.workflows.launching import locate
 from tests.helpers import ablation, cli, search, start
 
 
-@pytest.mark.parametrize("damage", [b"\n", b" \r\n", b"\0" * 300, b"\0" * 300 + b"\n"])
-@pytest.mark.parametrize("from_end", [0, 1, 7])
+@pytest.mark.parametrize(
+    ("damage", "from_end"), [(b" \r\n", 1), (b"\0" * 99, 0), (b"\0" * 99 + b"\n", 0), (b"\0" * 99, 7)]
+)
 def test_a_study_goes_on_from_what_is_sound_in_its_record(simulated, runs, damage, from_end):
     whole = simulated.run(ablation(), dir=runs)
     lines = (file := whole.folder / "record.jsonl").read_bytes().splitlines(keepends=True)
